@@ -1,0 +1,1 @@
+"""Models, stacks, and the interfaces that targets and the harness build on."""

@@ -1,0 +1,1 @@
+"""Probabilistic circuits: the type, its queries, learning, import and number formats."""

@@ -1,0 +1,50 @@
+"""A question to put to a circuit on a device, and the statuses of its answer."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from enum import IntEnum
+from typing import Literal, TypeAlias
+
+QueryKind: TypeAlias = Literal["likelihood", "marginal", "posterior", "mpe", "map"]
+
+
+@dataclass(frozen=True)
+class Query:
+    """Every answer has a `status` and a `log_probability`. The kind decides the rest.
+
+    likelihood  log P(evidence). Complete evidence is expected, so it may be rooted.
+    marginal    log P(evidence), where any input may be missing.
+    posterior   log P(evidence), the `probabilities` of the outcomes, and the `best` of them.
+    mpe         The most probable `assignment` of all variables, and its joint probability.
+    map         The same for `variables` alone, with the other unobserved ones summed out.
+    """
+
+    kind: QueryKind = "likelihood"
+    outcomes: tuple[tuple[int, int], ...] = ()
+    """For a posterior, pairs of variable and state."""
+    exclusive: bool = False
+    """Scale a posterior to sum to 1 over its outcomes, which are alternatives."""
+    variables: tuple[int, ...] = ()
+    unobserved: frozenset[int] = frozenset()
+    """Variables that nothing feeds, besides the hidden ones. They are always MISSING."""
+    soft: bool = False
+    """Whether soft evidence is given too."""
+
+
+class Status(IntEnum):
+    """The values of `NESY_OK` and its kin in generated C."""
+
+    OK = 0
+    MISSING_INPUT = 1
+    IMPOSSIBLE = 2
+    BAD_STATE = 3
+
+    @property
+    def explanation(self) -> str:
+        return (
+            "answered",
+            "an input is missing, and this number format needs complete evidence",
+            "the evidence has probability zero",
+            "an input is not one of its variable's states",
+        )[self]

@@ -1,0 +1,1 @@
+"""The `sdk` command, a module to each subcommand."""

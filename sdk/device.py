@@ -1,0 +1,123 @@
+"""A build that is running somewhere: on a board, in an emulator, or in this process."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal, TypeAlias, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+Origin: TypeAlias = Literal["hardware", "emulator", "simulator", "host", "estimate"]
+Unit: TypeAlias = Literal["instructions", "cycles", "ns"]
+
+Records: TypeAlias = NDArray[np.void]
+"""A structured array, a row to a sample, laid out as the generated C's input or output struct."""
+
+
+def _discard(_line: str) -> None:
+    pass
+
+
+@dataclass(frozen=True)
+class Connection:
+    """How to reach a board. Nothing is emulated unless `emulate` says so."""
+
+    port: str | None = None
+    emulate: bool = False
+    baud: int | None = None
+    timeout: float | None = None
+    """Seconds to wait for one answer. By default the target chooses, from the model's size."""
+    log: Callable[[str], None] = _discard
+    """Receives a line for everything said on the link, and for what the board prints."""
+
+
+@dataclass(frozen=True)
+class DeviceInfo:
+    origin: Origin
+    """What the device itself says that it is, whichever way it was reached."""
+    board: str
+    build_id: str
+    unit: Unit
+    clock_hz: float | None = None
+    """The rate of `Device.clock` and of `cycles`. None where costs are not time."""
+    description: str = ""
+    """The chip and its serial number, or the emulator and its version."""
+
+
+@dataclass(frozen=True)
+class Cost:
+    """The price of one inference. A part that the stack lacks, or that was not timed, is None."""
+
+    unit: Unit
+    network: float | None
+    circuit: float | None
+
+
+@dataclass(frozen=True)
+class Batch:
+    outputs: Records
+    costs: tuple[Cost, ...]
+
+
+@dataclass(frozen=True)
+class StepProfile:
+    """One of `Manifest.steps`, as it ran."""
+
+    cost: float | None
+    checksum: int
+    """zlib's CRC-32 of the step's output."""
+    origin: Origin | None = None
+    unit: Unit | None = None
+    """Origin and unit are given where they are not the device's, as for ARM code beside an FPGA."""
+
+
+D = TypeVar("D", bound="Device")
+
+
+class Device(ABC):
+    """Methods raise LabError when the board is out of reach, and CheckError when the build is
+    at fault. None of them waits without a deadline, or returns an answer that was not verified.
+    """
+
+    info: DeviceInfo
+
+    @abstractmethod
+    def run(self, inputs: Records) -> Batch:
+        """Run the stack on each input record."""
+
+    @abstractmethod
+    def profile(self, record: np.void) -> list[StepProfile]:
+        """Run one record, and return the cost and the output's checksum for each step."""
+
+    @abstractmethod
+    def time(self, record: np.void, repeats: int) -> Cost:
+        """Run one record `repeats` times with no traffic between, and return the mean cost."""
+
+    @abstractmethod
+    def self_test(self) -> None:
+        """Run the vectors built into the image, and raise CheckError if an answer is wrong."""
+
+    def clock(self) -> int | None:
+        """Read a free-running count of `info.clock_hz` that does not wrap, if there is one."""
+        return None
+
+    def stack_bytes(self) -> int | None:
+        """Return the call stack's high-water mark, if the device tracks it."""
+        return None
+
+    @abstractmethod
+    def reset(self) -> None:
+        """Restart the device, and return when it answers again."""
+
+    @abstractmethod
+    def close(self) -> None:
+        """Release the port, and stop any process that was started. Closing twice is harmless."""
+
+    def __enter__(self: D) -> D:
+        return self
+
+    def __exit__(self, *_exception: object) -> None:
+        self.close()

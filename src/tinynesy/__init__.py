@@ -1,0 +1,1 @@
+"""Neuro-symbolic models for tiny hardware."""

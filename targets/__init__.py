@@ -1,0 +1,1 @@
+"""Code generators and device drivers, a package to each family of boards."""

@@ -1,0 +1,1 @@
+"""Portable C99, shared by every target that has a processor, and the `host` board."""

@@ -1,0 +1,33 @@
+/* Types that every generated model shares. Nothing here is a symbol, so models link together. */
+#ifndef NESY_TYPES_H
+#define NESY_TYPES_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+/* The `status` of an answer. */
+#define NESY_OK 0
+#define NESY_MISSING_INPUT 1 /* the number format needs complete evidence */
+#define NESY_IMPOSSIBLE 2    /* the evidence has probability zero */
+#define NESY_BAD_STATE 3     /* an input is not one of its variable's states */
+/* Returned by a run that did nothing, because a pointer is null or the arena is misaligned. */
+#define NESY_BAD_ARGUMENT 4
+
+/* The value of an outside input that was not observed. */
+#define NESY_MISSING (-1)
+
+#define NESY_ARENA_ALIGNMENT 16
+
+/* One of the two shares of a layer. `share` is 0 or 1. */
+typedef void (*nesy_task)(void *work, unsigned share);
+
+/* Optional callbacks. Either may be null. */
+typedef struct {
+    /* Run task(work, 0) and task(work, 1), at once or in turn, and return when both are done. */
+    void (*parallel)(void *context, nesy_task task, void *work);
+    /* Called after each layer and each query, with its output. */
+    void (*step_done)(void *context, unsigned step, const void *output, size_t bytes);
+    void *context;
+} nesy_hooks;
+
+#endif
