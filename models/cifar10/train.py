@@ -1,6 +1,6 @@
 """Train ResNet-8 on CIFAR-10 and write it as a full-int8 TFLite file.
 
-python -m tinynesy.models.cifar10.train [--data FOLDER]
+TF_ENABLE_ONEDNN_OPTS=1 python -m tinynesy.models.cifar10.train [--data FOLDER]
 """
 
 from __future__ import annotations
@@ -16,8 +16,8 @@ import tensorflow as tf
 
 from .cifar10_data import Split, load
 
-BATCH = 128
-SHIFT = 3  # pixels of random translation
+BATCH = 64
+SHIFT = 2  # pixels of random translation
 
 
 def resnet8(batch_size: int | None) -> Any:
@@ -61,14 +61,18 @@ def train(split: Split, epochs: int, seed: int) -> Any:
     keras.utils.set_random_seed(seed)
     steps = len(split.images) // BATCH
     schedule = keras.optimizers.schedules.CosineDecay(
-        0.0, steps * (epochs - 1), warmup_target=0.01, warmup_steps=steps
+        0.0, steps * (epochs - 1), warmup_target=0.007, warmup_steps=steps
     )
-    optimizer = keras.optimizers.AdamW(schedule, weight_decay=0.08)
+    optimizer = keras.optimizers.AdamW(schedule, weight_decay=0.06)
     optimizer.exclude_from_weight_decay(var_names=["bias", "beta", "gamma"])
     model = resnet8(None)
     model.compile(optimizer, "sparse_categorical_crossentropy", metrics=["accuracy"])
     batches = augmented_batches(split, np.random.default_rng(seed))
-    model.fit(batches, steps_per_epoch=steps, epochs=epochs, shuffle=False, verbose=2)
+    # Not `fit`: given a generator, TensorFlow retunes malloc, which doubles the time of an epoch.
+    for epoch in range(1, epochs + 1):
+        loss, accuracy = np.mean([model.train_on_batch(*next(batches)) for _ in range(steps)], 0)
+        model.reset_metrics()
+        print(f"epoch {epoch}/{epochs}: loss {loss:.3f}, top-1 {accuracy:.2%}", flush=True)
     return model
 
 
