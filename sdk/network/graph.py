@@ -1,0 +1,74 @@
+"""A network: tensors, and the layers that compute them in order.
+
+A layer carries its own geometry and integer parameters, and sees its tensors as flat row-major
+buffers. So a reshape is no layer at all, and `Tensor.shape` matters only at the network's edges.
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Shape = tuple[int, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Tensor:
+    """A buffer whose real values are `scale * (value - zero_point)`; 1 and 0 for float32."""
+
+    name: str
+    shape: Shape
+    """As in the file, so it usually starts with a batch dimension of 1."""
+    dtype: np.dtype[Any]
+    scale: float
+    zero_point: int
+    data: NDArray[Any] | None = None
+    """The values of a constant, which lives in a table and not in the arena."""
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def nbytes(self) -> int:
+        return self.size * self.dtype.itemsize
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Layer:
+    """One step, which reads some tensors and writes one. `layers` has the kinds."""
+
+    name: str
+    """Short and unique in its network, such as `conv_2d_3`."""
+    operator: str
+    """The TFLite operator that it came from, such as `CONV_2D`."""
+    inputs: tuple[int, ...]
+    output: int
+
+    @property
+    def macs(self) -> int:
+        return 0
+
+
+@dataclass(frozen=True, eq=False)
+class Network:
+    tensors: tuple[Tensor, ...]
+    layers: tuple[Layer, ...]
+    inputs: tuple[int, ...]
+    outputs: tuple[int, ...]
+
+    @property
+    def macs(self) -> int:
+        return sum(layer.macs for layer in self.layers)
+
+    def readers(self) -> dict[int, list[Layer]]:
+        """Return the layers that read each tensor. The network's outputs have readers outside."""
+        readers: dict[int, list[Layer]] = {index: [] for index in range(len(self.tensors))}
+        for layer in self.layers:
+            for index in layer.inputs:
+                readers[index].append(layer)
+        return readers

@@ -1,0 +1,1 @@
+"""Networks as C: the portable kernels, and the emitter that every C target shares."""

@@ -1,0 +1,98 @@
+"""How a kernel set describes the C that runs a layer. The emitter writes it out.
+
+Kernel(
+    calls=[Call("nesy_lookup", [Table("table", layer.table), size, Pointer(i), Pointer(o)])],
+    files={"nesy_lookup.h": text},
+)
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Union
+
+from numpy.typing import NDArray
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """A pointer to a constant array, aligned to 4 bytes and listed in `Code.constants`.
+
+    Tables with equal contents are stored once.
+    """
+
+    name: str
+    """The end of its symbol, such as `weights`."""
+    values: NDArray[Any]
+
+
+@dataclass(frozen=True)
+class Struct:
+    """A pointer to a constant struct, or with a list of `fields`, to an array of them."""
+
+    type: str
+    fields: Mapping[str, Value] | Sequence[Mapping[str, Value]]
+
+
+@dataclass(frozen=True)
+class Pointer:
+    """A pointer, of the tensor's own type, into the arena or to a constant tensor's table."""
+
+    tensor: int
+    offset: int = 0
+    """In elements."""
+
+
+@dataclass(frozen=True)
+class Scratch:
+    """A `void *` to this many bytes into the layer's scratch memory."""
+
+    offset: int = 0
+
+
+@dataclass(frozen=True)
+class Offset:
+    """Where a pointer is in the arena, as a number of bytes, which a struct can hold."""
+
+    of: Pointer | Scratch
+
+
+Value = Union[
+    int,
+    float,
+    str,
+    Table,
+    Struct,
+    Pointer,
+    Scratch,
+    Offset,
+    Mapping[str, "Value"],
+    Sequence["Value"],
+]
+"""A float is a float32. A string is a C expression; arguments may use `arena` (a `uint8_t *`),
+and `share` in a split call. A mapping or a sequence is the initialiser of a member."""
+
+
+@dataclass(frozen=True)
+class Call:
+    function: str
+    arguments: Sequence[Value]
+    split: bool = False
+    """Make the call twice, with `share` 0 and 1: through `hooks->parallel`, or else in turn."""
+
+
+@dataclass(frozen=True)
+class Kernel:
+    """One layer's calls, made in order, and what they need."""
+
+    calls: Sequence[Call]
+    files: Mapping[str, str]
+    """Text by file name. The network's source includes each `.h` file, in this order. Kernels and
+    networks may give the same name only to the same text."""
+    scratch_bytes: int = 0
+    """Arena memory that is the layer's alone while it runs. Its two shares divide it."""
+    slack: Mapping[int, int] = field(default_factory=dict)
+    """By tensor, the bytes after its end that the calls may read or overwrite."""
+    overwrites: Sequence[int] = ()
+    """The input tensors that the output may replace, at the same address, if nothing needs them."""
