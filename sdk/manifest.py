@@ -78,6 +78,9 @@ class Manifest(Section):
     files: dict[str, str] = {}
     """The SHA-256 of every file that the build made."""
 
+    def document(self) -> dict[str, Any]:
+        return self.model_dump(mode="json", exclude=None if self.firmware else {"firmware"})
+
 
 def to_layout(dtype: np.dtype[np.void]) -> Layout:
     """Describe a record in JSON. Fields are aligned as a C compiler aligns them."""

@@ -1,0 +1,247 @@
+"""From a project file to a stack: loads the parts, and checks that they fit together."""
+
+from __future__ import annotations
+
+import functools
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from tinynesy.sdk.circuit.circuit import MISSING, Circuit, States
+from tinynesy.sdk.circuit.inference import posteriors
+from tinynesy.sdk.circuit.io import read_circuit
+from tinynesy.sdk.circuit.query import Query
+from tinynesy.sdk.errors import InputError, suggest
+from tinynesy.sdk.model_files import is_program
+from tinynesy.sdk.network.graph import Network
+from tinynesy.sdk.network.reader import read_tflite
+from tinynesy.sdk.project import FeedSection, NetworkSection, Project, QuerySection
+from tinynesy.sdk.selection import Selector
+from tinynesy.sdk.stack import Stack, StackNetwork, StackQuery
+from tinynesy.sdk.wiring import Feed, OutsideInput, Wiring
+
+
+def assemble(project: Project) -> Stack:
+    # Networks of one file are one object, so that a target stores their weights once.
+    read = functools.cache(read_tflite)
+    networks = {
+        name: _network(project, name, section, read) for name, section in project.networks.items()
+    }
+    wiring, queries = None, {}
+    if path := project.symbolic_file:
+        circuit, project = _circuit(path, project)
+        selector = Selector(circuit.variables)
+        wiring = _wiring(project, circuit, selector, networks)
+        project = _with_default_queries(project)
+        queries = {
+            name: _query(f"{project.path}: queries.{name}", section, selector, wiring, networks)
+            for name, section in project.queries.items()
+        }
+    stack = Stack(project, networks, wiring, queries)
+    _check_names(stack)
+    return stack
+
+
+def _network(
+    project: Project, name: str, section: NetworkSection, read: Callable[[Path], Network]
+) -> StackNetwork:
+    place = f"{project.path}: networks.{name}"
+    network = read(project.file(section.file))
+    size, inputs = network.tensors[network.outputs[0]].size, len(network.inputs)
+    classes = section.classes or [str(index) for index in range(size)]
+    if len(classes) != size:
+        raise InputError(f"{place} has {len(classes)} classes, and its output has {size} values")
+    _refuse_repeats(f"{place}.classes", classes)
+    sources = section.data or (["images"] if inputs == 1 else [f"input{i}" for i in range(inputs)])
+    if len(sources) != inputs:
+        raise InputError(f"{place}.data has {len(sources)} names for {inputs} inputs")
+    for key, values in (("mean", section.mean), ("std", section.std)):
+        for index in network.inputs:
+            channels = (1, *network.tensors[index].shape)[-1]
+            if values and len(values) not in (1, channels):
+                raise InputError(f"{place}.{key} has {len(values)} values for {channels} channels")
+    mean, std = (tuple(values) if values else None for values in (section.mean, section.std))
+    return StackNetwork(network, tuple(classes), tuple(sources), mean, std)
+
+
+def _circuit(path: Path, project: Project) -> tuple[Circuit, Project]:
+    """Return the circuit, and the project with a program's own evidence and queries added."""
+    if not is_program(path):
+        return read_circuit(path), project
+    from tinynesy.sdk.logic.api import program_circuit
+
+    compiled = program_circuit(path)
+    variables = compiled.circuit.variables
+    evidence = {variables[v].name: variables[v].states[state] for v, state in compiled.evidence}
+    queries = project.queries
+    if compiled.queries and not queries:
+        outcomes = [
+            variables[v].name + ("" if state else "=false") for v, state in compiled.queries
+        ]
+        queries = {
+            "likelihood": QuerySection(kind="likelihood"),
+            "posterior": QuerySection(kind="posterior", outcomes=list(dict.fromkeys(outcomes))),
+        }
+    update = {"evidence": evidence | project.evidence, "queries": queries}
+    return compiled.circuit, project.model_copy(update=update)
+
+
+def _with_default_queries(project: Project) -> Project:
+    if project.queries:
+        return project
+    queries = {"likelihood": QuerySection(kind="likelihood")}
+    if project.feeds:
+        queries["posterior"] = QuerySection(kind="posterior", outcomes=project.feeds[0].variables)
+    return project.model_copy(update={"queries": queries})
+
+
+def _wiring(
+    project: Project, circuit: Circuit, selector: Selector, networks: Mapping[str, StackNetwork]
+) -> Wiring:
+    feeds = tuple(
+        _feed(f"{project.path}: feeds.{index}", section, circuit, selector, networks)
+        for index, section in enumerate(project.feeds)
+    )
+    fixed: States = np.full(len(circuit.variables), MISSING, np.int8)
+    for name, state in project.evidence.items():
+        item = selector.one(f"{project.path}: evidence", f"{name}={state}")
+        fixed[item.variable] = item.state
+    taken = [v for feed in feeds for v in dict.fromkeys(feed.variables)]
+    taken += np.flatnonzero(fixed != MISSING).tolist()
+    if project.inputs is None:
+        free = sorted(set(range(len(circuit.variables))) - set(taken))
+        named = [(circuit.variables[v].name, v) for v in free if not circuit.variables[v].hidden]
+    else:
+        selected = selector.whole_variables(f"{project.path}: inputs", project.inputs)
+        named = [(item.label, item.variable) for item in selected]
+    _refuse_repeats(f"{project.path}: inputs", [name for name, _ in named])
+    for variable, count in Counter([*taken, *(v for _, v in named)]).items():
+        if count > 1:
+            raise InputError(
+                f"{project.path}: '{circuit.variables[variable].name}' is given a value twice",
+                hint="a variable is set by one feed, one outside input, or evidence",
+            )
+    if not named and not networks:
+        raise InputError(f"{project.path}: the model has no inputs, so its answers never change")
+    return Wiring(circuit, feeds, tuple(OutsideInput(*pair) for pair in named), fixed)
+
+
+def _feed(
+    place: str,
+    section: FeedSection,
+    circuit: Circuit,
+    selector: Selector,
+    networks: Mapping[str, StackNetwork],
+) -> Feed:
+    if section.network is None and len(networks) != 1:
+        raise InputError(f"{place} must name its network", hint=suggest("", networks))
+    name = section.network or next(iter(networks))
+    if name not in networks:
+        raise InputError(f"{place}: there is no network '{name}'", hint=suggest(name, networks))
+    outputs = networks[name].outputs
+    if section.output >= len(outputs):
+        raise InputError(f"{place}: {name} has {len(outputs)} output(s), numbered from 0")
+    tensor = outputs[section.output]
+    classes = [str(i) for i in range(tensor.size)] if section.output else networks[name].classes
+    outcomes = selector.outcomes(f"{place}.variables", section.variables, classes)
+    if len(outcomes) == 1 and tensor.size == 2:
+        # Two scores for one Boolean: false, then true.
+        _, variable, state = outcomes[0]
+        outcomes = [("", variable, 1 - state), *outcomes]
+    if len(outcomes) != tensor.size:
+        raise InputError(
+            f"{place} names {len(outcomes)} variables or states for {tensor.size} values of {name}"
+        )
+    by_label = {label: pair for label, *pair in outcomes}
+    if by_label.keys() == set(classes):
+        # A pattern lists atoms in the circuit's order, which need not be the network's.
+        outcomes = [(label, *by_label[label]) for label in classes]  # type: ignore[misc]
+    elif any("*" in text for text in section.variables):
+        raise InputError(
+            f"{place}: what * matches must be the classes of {name}, or the order is a guess",
+            hint="set the network's classes, or use {index} or a list",
+        )
+    variables, states = tuple(v for _, v, _ in outcomes), tuple(s for _, _, s in outcomes)
+    sizes = {len(circuit.variables[variable].states) for variable in variables}
+    categorical = len(set(variables)) == 1 and sizes == {tensor.size}
+    if not categorical and (sizes != {2} or len(set(variables)) != len(variables)):
+        raise InputError(f"{place} must name Boolean variables, or every state of one variable")
+    if categorical and section.threshold is not None:
+        raise InputError(f"{place}: a threshold needs a Boolean variable for each value")
+    lone = tensor.size == 1 and not categorical
+    threshold = 0.5 if lone and section.threshold is None else section.threshold
+    exclusive = categorical or (not lone and _are_exclusive(circuit, variables, states))
+    return Feed(name, section.output, tensor, variables, states, categorical, exclusive, threshold)
+
+
+def _are_exclusive(circuit: Circuit, variables: Sequence[int], states: Sequence[int]) -> bool:
+    """Return whether each outcome rules out all the others."""
+    evidence = np.full((len(variables), len(circuit.variables)), MISSING, np.int8)
+    evidence[np.arange(len(variables)), list(variables)] = states
+    _, given = posteriors(circuit, evidence)
+    together = given[:, circuit.first_indicator[list(variables)] + states]
+    np.fill_diagonal(together, 0)
+    return not together.any()
+
+
+def _query(
+    place: str,
+    section: QuerySection,
+    selector: Selector,
+    wiring: Wiring,
+    networks: Mapping[str, StackNetwork],
+) -> StackQuery:
+    by_default = section.kind not in ("likelihood", "marginal")
+    soft = bool(wiring.feeds) and (by_default if section.soft is None else section.soft)
+    for feed in wiring.feeds if soft else ():
+        _check_probabilities(place, feed)
+    first = wiring.feeds[0].network if wiring.feeds else next(iter(networks), None)
+    classes = networks[first].classes if first else ()
+    outcomes = selector.outcomes(f"{place}.outcomes", section.outcomes or [], classes)
+    pairs = tuple((variable, state) for _, variable, state in outcomes)
+    labels = tuple(label for label, _, _ in outcomes)
+    exclusive = section.exclusive
+    for feed in wiring.feeds:
+        fed = tuple(zip(feed.variables, feed.states, strict=True))
+        if feed.exclusive and set(fed) == set(pairs):
+            exclusive = exclusive is not False
+            if feed.output == 0:
+                pairs, labels = fed, networks[feed.network].classes
+    _refuse_repeats(f"{place}.outcomes", labels)
+    if section.exclusive and not _are_exclusive(wiring.circuit, *zip(*pairs, strict=True)):
+        raise InputError(f"{place} is exclusive, but two of its outcomes can hold at once")
+    chosen = selector.whole_variables(f"{place}.variables", section.variables or [])
+    variables = tuple(item.variable for item in chosen)
+    query = Query(section.kind, pairs, bool(exclusive), variables, wiring.unobserved(soft), soft)
+    return StackQuery(query, labels, section.threshold, section.format)
+
+
+def _check_probabilities(place: str, feed: Feed) -> None:
+    if feed.tensor.dtype.kind == "f":
+        return
+    limits = np.iinfo(feed.tensor.dtype)
+    low, high = ((q - feed.tensor.zero_point) * feed.tensor.scale for q in (limits.min, limits.max))
+    if low < -0.01 or high > 1.01:
+        raise InputError(
+            f"{place} needs probabilities, and {feed.network} gives {low:.3g} to {high:.3g}",
+            hint="end the network in a softmax or a sigmoid, or set soft = false",
+        )
+
+
+def _check_names(stack: Stack) -> None:
+    path, project = stack.project.path, stack.project
+    _refuse_repeats(f"{path}: networks and queries", [*stack.networks, *stack.queries])
+    predictors = [*stack.networks, *(name for name, q in stack.queries.items() if q.labels)]
+    if project.prediction is not None and project.prediction not in predictors:
+        raise InputError(
+            f"{path}: prediction must name a network or a posterior, not '{project.prediction}'",
+            hint=suggest(project.prediction, predictors),
+        )
+
+
+def _refuse_repeats(place: str, names: Sequence[str]) -> None:
+    for name, count in Counter(names).items():
+        if count > 1:
+            raise InputError(f"{place}: the name '{name}' is used {count} times")

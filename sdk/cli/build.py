@@ -1,0 +1,93 @@
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from tinynesy.sdk.cli import options
+from tinynesy.sdk.cli.output import print_json, print_table
+from tinynesy.sdk.files import show_bytes
+
+if TYPE_CHECKING:
+    from tinynesy.sdk.manifest import Manifest, Resource
+
+
+def build(
+    board: Annotated[
+        str, typer.Option("--board", "-b", help="A name from `sdk boards`, or a board file.")
+    ],
+    model: options.OptionalModel = None,
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", metavar="DIR", help="Default: build/BOARD.")
+    ] = None,
+    format: options.Format = "auto",
+    max_error: options.MaxError = None,
+    evaluator: options.Evaluator = "auto",
+    kernels: options.Kernels = "tuned",
+    cores: options.Cores = 1,
+    weights: options.Weights = "auto",
+    framework: options.Framework = "none",
+    prefix: options.Prefix = "nesy",
+    engine: options.Engine = "auto",
+    synth: options.Synth = False,
+    bitstream: options.Bitstream = False,
+    no_compile: Annotated[
+        bool, typer.Option("--no-compile", help="Write the sources only. Needs no toolchain.")
+    ] = False,
+    as_json: options.Json = False,
+) -> None:
+    """Compile a model for a board.
+
+    Example: sdk build --board atom-m5
+    """
+    from tinynesy.sdk import builder
+    from tinynesy.sdk.model_files import default_model
+
+    chosen = options.build_options(
+        format=format,
+        max_error=max_error,
+        evaluator=evaluator,
+        kernels=kernels,
+        cores=cores,
+        weights=weights,
+        framework=framework,
+        prefix=prefix,
+        engine=engine,
+        synth=synth,
+        bitstream=bitstream,
+        compile=not no_compile,
+    )
+    built = builder.build(model or default_model(), board, chosen, output)
+    if as_json:
+        print_json({"folder": str(built.folder)} | built.manifest.document())
+    else:
+        _summarise(built.manifest, output or builder.BUILDS / built.manifest.board)
+
+
+def _summarise(manifest: Manifest, folder: Path) -> None:
+    print(f"Built {manifest.model} for {manifest.board} in {folder} (build {manifest.build_id})")
+    if manifest.firmware:
+        print(f"Firmware: {folder / manifest.firmware}")
+    for query, number_format in manifest.formats.items():
+        bound = manifest.error_bounds[query]
+        error = "no error bound" if bound is None else f"error at most {bound:.2g} nats"
+        print(f"Query {query}: {number_format}, {error}")
+    if manifest.resources:
+        print()
+        columns = ("resource", "used", "available", "share", "origin")
+        print_table(columns, [_row(*item) for item in manifest.resources.items()], columns[1:4])
+    if manifest.notes:
+        print("", *manifest.notes, sep="\n")
+
+
+def _row(name: str, resource: Resource) -> tuple[str, ...]:
+    def show(amount: float) -> str:
+        if resource.unit == "bytes":
+            return show_bytes(amount)
+        return f"{amount:.2f} ns" if resource.unit == "ns" else f"{amount:,.10g}"
+
+    if not resource.available:
+        return name, show(resource.used), "", "", resource.origin
+    share = f"{resource.used / resource.available:.0%}"
+    return name, show(resource.used), show(resource.available), share, resource.origin

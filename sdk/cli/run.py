@@ -1,0 +1,127 @@
+from __future__ import annotations
+
+import dataclasses
+import statistics
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from tinynesy.sdk.cli import options
+from tinynesy.sdk.cli.output import print_json, print_table
+from tinynesy.sdk.errors import InputError
+
+if TYPE_CHECKING:
+    from tinynesy.sdk.device import DeviceInfo
+
+Result = dict[str, Any]
+SHOWN_VALUES = 12
+
+
+def run(
+    folder: options.BuildFolder = None,
+    data: Annotated[
+        Path | None,
+        typer.Option(
+            "--input",
+            "-i",
+            metavar="FILE",
+            help="An .npy or .npz file, a table, a picture or a folder of pictures. "
+            "Default: the build's own seeded vectors.",
+        ),
+    ] = None,
+    limit: options.Limit = None,
+    emulate: options.Emulate = False,
+    port: options.Port = None,
+    baud: options.Baud = None,
+    as_json: options.Json = False,
+) -> None:
+    """Run a build on a board or in the emulator, and show results and costs.
+
+    Example: sdk run build/atom-m5 --emulate --input photo.png
+    """
+    from tinynesy.sdk.build_folder import open_build
+    from tinynesy.sdk.results import run_samples
+    from tinynesy.sdk.samples import read_samples
+
+    build = open_build(folder)
+    samples = read_samples(build.stack, data, limit)
+    with build.open(options.connection(emulate, port, baud)) as device:
+        results = run_samples(build, device, samples)
+    if as_json:
+        described = {k: v for k, v in dataclasses.asdict(device.info).items() if v is not None}
+        flags = {"source": samples.source, "inputs_from_labels": samples.inputs_from_labels}
+        print_json({"device": described, "data": flags, "results": results})
+    else:
+        print(
+            f"{build.manifest.model} on {device.info.board} ({device.info.origin}): {samples.source}\n"
+        )
+        _print_results(results)
+        _print_summary(results, device.info)
+        if samples.inputs_from_labels:
+            print("The outside inputs were derived from the true labels.")
+    _refuse_unanswered(results)
+
+
+def _refuse_unanswered(results: list[Result]) -> None:
+    """Impossible evidence is an answer. Missing inputs that no query could cope with are not."""
+    unanswered = [
+        index
+        for index, result in enumerate(results)
+        if {a["status"] for a in result.get("queries", {}).values()} == {"missing_input"}
+        and "output" not in result
+    ]
+    if unanswered:
+        raise InputError(
+            f"{len(unanswered):,} of {len(results):,} samples have a missing input, which this "
+            f"build's number format cannot sum out; the first is sample {unanswered[0]}",
+            hint="build with --format scaled32",
+        )
+
+
+def _print_results(results: list[Result]) -> None:
+    rows = [{"sample": str(index)} | _cells(result) for index, result in enumerate(results)]
+    columns = list(dict.fromkeys(key for row in sorted(rows, key=len, reverse=True) for key in row))
+    numbers = ("sample", "posterior", "log-likelihood")
+    print_table(columns, ([row.get(key, "") for key in columns] for row in rows), numbers)
+
+
+def _cells(result: Result) -> dict[str, str]:
+    cells = {
+        key: result[key] for key in ("true_class", "class", "corrected_class") if key in result
+    }
+    if "posterior" in result:
+        cells["posterior"] = f"{result['posterior']:.4f}"
+    if "log_likelihood" in result:
+        cells["log-likelihood"] = f"{result['log_likelihood']:.4f}"
+    if "consistent" in result:
+        cells["consistent"] = "yes" if result["consistent"] else "no"
+    for name, answer in result.get("queries", {}).items():
+        if "assignment" in answer:
+            cells[name] = _first([f"{k}={v}" for k, v in answer["assignment"].items()])
+        elif "probabilities" in answer and "posterior" not in result:
+            cells[name] = _first([f"{k}={p:.4f}" for k, p in answer["probabilities"].items()])
+    if "queries" not in result:
+        cells["output"] = _first([f"{value:g}" for value in result["output"]])
+    if "error" in result:
+        cells["error"] = result["error"]
+    return {key.replace("_", " "): cell for key, cell in cells.items()}
+
+
+def _first(items: list[str]) -> str:
+    return " ".join(items[:SHOWN_VALUES]) + (" ..." if len(items) > SHOWN_VALUES else "")
+
+
+def _print_summary(results: list[Result], info: DeviceInfo) -> None:
+    print()
+    for key, name in (("prediction", "Top-1"), ("corrected", "Corrected top-1")):
+        if "label" in results[0] and any(key in result for result in results):
+            right = sum(result.get(key) == result["label"] for result in results)
+            print(f"{name}: {right:,} of {len(results):,} ({right / len(results):.1%})")
+    unit = results[0]["cost"]["unit"]
+    for part in ("network", "circuit"):
+        if part in results[0]["cost"]:
+            mean = statistics.fmean(result["cost"][part] for result in results)
+            timed = unit == "cycles" and info.origin == "hardware" and info.clock_hz
+            time = f", {1e3 * mean / timed:.3f} ms" if timed else ""
+            print(f"Mean cost of the {part}: {mean:,.0f} {unit}{time} ({info.origin})")

@@ -1,0 +1,138 @@
+"""The project file, `nesy.toml`. A bare model file stands for a project that names only it."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Annotated, Any, TypeAlias, TypeVar
+
+from pydantic import BeforeValidator, Field, PrivateAttr, model_validator
+
+from tinynesy.sdk.circuit.query import QueryKind
+from tinynesy.sdk.documents import Section, read_toml, validate
+from tinynesy.sdk.model_files import has_suffix, is_program, locate
+
+FORMAT_VERSION = 1
+MAX_NETWORKS = 32
+MAX_QUERIES = 64
+
+T = TypeVar("T")
+OneOrMore: TypeAlias = Annotated[
+    list[T], BeforeValidator(lambda value: value if isinstance(value, list) else [value])
+]
+Text: TypeAlias = Annotated[
+    str, BeforeValidator(lambda v: str(v).lower() if isinstance(v, bool | int) else v)
+]
+"""A name that TOML may have read as a number or a Boolean, as in `classes = [0, 1, 2]`."""
+FileName: TypeAlias = Annotated[
+    str, BeforeValidator(lambda v: v.replace("\\", "/") if isinstance(v, str) else v)
+]
+Name: TypeAlias = Annotated[str, Field(min_length=1, max_length=100)]
+
+
+class NetworkSection(Section):
+    file: FileName
+    classes: list[Text] | None = None
+    data: OneOrMore[Name] | None = None
+    mean: OneOrMore[float] | None = Field(None, min_length=1)
+    std: OneOrMore[Annotated[float, Field(gt=0)]] | None = Field(None, min_length=1)
+
+
+class FeedSection(Section):
+    network: str | None = None
+    output: int = Field(0, ge=0)
+    variables: OneOrMore[str]
+    threshold: float | None = None
+
+
+class QuerySection(Section):
+    kind: Annotated[QueryKind, BeforeValidator(lambda v: str(v).lower())]
+    outcomes: OneOrMore[str] | None = None
+    exclusive: bool | None = None
+    variables: OneOrMore[str] | None = None
+    soft: bool | None = None
+    threshold: float | None = Field(None, ge=-1e30, le=1e30)
+    format: str | None = None
+
+    @model_validator(mode="after")
+    def _has_the_keys_of_its_kind(self) -> QuerySection:
+        for key, kind in (("outcomes", "posterior"), ("variables", "map")):
+            if self.kind == kind and not getattr(self, key):
+                raise ValueError(f"a {kind} query needs '{key}'")
+            if self.kind != kind and getattr(self, key) is not None:
+                raise ValueError(f"only a {kind} query takes '{key}'")
+        if self.kind != "posterior" and self.exclusive is not None:
+            raise ValueError("only a posterior query takes 'exclusive'")
+        return self
+
+
+class DataSection(Section):
+    test: FileName | None = Field(None, pattern=r"(?i)\.(npz|npy|csv|tsv|data)$")
+    inputs_by_label: dict[str, list[str]] | None = None
+
+
+class Project(Section):
+    format_version: int = FORMAT_VERSION
+    name: Name
+    program: FileName | None = None
+    circuit: FileName | None = None
+    inputs: OneOrMore[str] | None = None
+    prediction: str | None = None
+    networks: dict[Name, NetworkSection] = Field({}, max_length=MAX_NETWORKS)
+    feeds: OneOrMore[FeedSection] = []
+    evidence: dict[str, Text] = {}
+    queries: dict[Name, QuerySection] = Field({}, max_length=MAX_QUERIES)
+    data: DataSection = DataSection()
+    budgets: dict[str, Any] = {}
+    """Validated by the harness."""
+
+    _path: Path = PrivateAttr()
+
+    @model_validator(mode="after")
+    def _has_the_parts_that_it_wires(self) -> Project:
+        if self.program and self.circuit:
+            raise ValueError("give 'program' or 'circuit', not both")
+        if not (self.program or self.circuit):
+            if not self.networks:
+                raise ValueError("a project needs a network, a program or a circuit")
+            for key in ("feeds", "inputs", "evidence", "queries"):
+                if getattr(self, key):
+                    raise ValueError(f"'{key}' needs a program or a circuit")
+        return self
+
+    @property
+    def path(self) -> Path:
+        """The project file, or the bare file. File names are relative to its folder."""
+        return self._path
+
+    @property
+    def symbolic_file(self) -> Path | None:
+        name = self.program or self.circuit
+        return self.file(name) if name else None
+
+    @property
+    def test_data(self) -> Path | None:
+        return self.file(self.data.test) if self.data.test else None
+
+    def file(self, name: str) -> Path:
+        return self._path.parent / name
+
+
+def read_project(model: str | Path) -> Project:
+    path = locate(model)
+    content: dict[str, Any]
+    if has_suffix(path, ".toml"):
+        content = {"name": path.absolute().parent.name or "model"}
+        content |= read_toml(path, FORMAT_VERSION)
+    else:
+        content = {"name": path.stem.removesuffix(".pc")[:100]}
+        if has_suffix(path, ".tflite"):
+            content["networks"] = {"network": {"file": path.name}}
+        else:
+            content["program" if is_program(path) else "circuit"] = path.name
+    return make_project(content, path)
+
+
+def make_project(content: dict[str, Any], path: Path) -> Project:
+    project = validate(Project, content, path)
+    project._path = path
+    return project

@@ -1,0 +1,1 @@
+"""The `host` board: the portable C, compiled for this computer and called in this process."""

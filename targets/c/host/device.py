@@ -1,0 +1,99 @@
+"""Calls a `host` build through ctypes."""
+
+from __future__ import annotations
+
+import ctypes
+import platform
+import shutil
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tinynesy.sdk.build_folder import Build
+from tinynesy.sdk.device import Batch, Cost, Device, DeviceInfo, Records, StepProfile
+from tinynesy.sdk.errors import CheckError, ToolError
+from tinynesy.targets.c.code import ARENA_ALIGNMENT
+
+
+class HostDevice(Device):
+    def __init__(self, build: Build) -> None:
+        self._build = build
+        self._library = _load(build.folder / str(build.manifest.firmware))
+        self._library.shim_arena_bytes.restype = ctypes.c_size_t
+        self._library.shim_build_id.restype = ctypes.c_char_p
+        self._library.shim_clock.restype = ctypes.c_uint64
+        build_id = self._library.shim_build_id().decode()
+        if build_id != build.manifest.build_id:
+            raise CheckError(
+                f"{build.folder}: the library is from another build", hint="build again"
+            )
+        memory = np.zeros(self._library.shim_arena_bytes() + ARENA_ALIGNMENT, np.uint8)
+        self._arena = memory[-memory.ctypes.data % ARENA_ALIGNMENT :]
+        self.info = DeviceInfo(
+            "host", build.manifest.board, build_id, "ns", 1e9, platform.machine()
+        )
+
+    def run(self, inputs: Records) -> Batch:
+        outputs = np.zeros(len(inputs), self._build.output_dtype)
+        costs = [self._cost(self._call(record, outputs[i:])) for i, record in enumerate(inputs)]
+        return Batch(outputs, tuple(costs))
+
+    def profile(self, record: np.void) -> list[StepProfile]:
+        checksums = np.zeros(len(self._build.manifest.steps), np.uint32)
+        times = self._call(record, checksums=checksums)
+        return [StepProfile(*pair) for pair in zip(times.tolist(), checksums.tolist(), strict=True)]
+
+    def time(self, record: np.void, repeats: int) -> Cost:
+        return self._cost(self._call(record, repeats=repeats) / repeats)
+
+    def self_test(self) -> None:
+        records = (np.zeros(1, self._build.input_dtype), np.zeros(1, self._build.output_dtype))
+        if vector := self._library.shim_self_test(*map(_pointer, (*records, self._arena))):
+            raise CheckError(f"the self-test failed on built-in vector {vector}")
+
+    def clock(self) -> int:
+        return int(self._library.shim_clock())
+
+    def reset(self) -> None:
+        """The library keeps nothing between runs."""
+
+    def close(self) -> None:
+        """A library stays loaded until the process ends."""
+
+    def _call(
+        self,
+        record: np.void,
+        output: Records | None = None,
+        repeats: int = 1,
+        checksums: NDArray[np.uint32] | None = None,
+    ) -> NDArray[np.uint64]:
+        given = np.array([record], self._build.input_dtype)
+        output = np.zeros(1, self._build.output_dtype) if output is None else output
+        times = np.zeros(len(self._build.manifest.steps), np.uint64)
+        buffers = map(_pointer, (given, output, self._arena))
+        self._library.shim_run(*buffers, repeats, _pointer(times), _pointer(checksums))
+        return times
+
+    def _cost(self, times: NDArray[Any]) -> Cost:
+        totals: dict[str, float] = {}
+        for step, time in zip(self._build.manifest.steps, times.tolist(), strict=True):
+            totals[step.part] = totals.get(step.part, 0) + time
+        return Cost("ns", totals.get("network"), totals.get("circuit"))
+
+
+def _pointer(array: NDArray[Any] | None) -> ctypes.c_void_p:
+    return ctypes.c_void_p(None if array is None else array.ctypes.data)
+
+
+def _load(path: Path) -> ctypes.CDLL:
+    # The loader remembers libraries by path, and would return an earlier build from this folder.
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+        try:
+            return ctypes.CDLL(shutil.copy(path, folder))
+        except OSError as error:
+            raise ToolError(
+                f"{path} cannot be loaded: {error}", hint="build it again on this computer"
+            ) from None

@@ -1,0 +1,110 @@
+/* Turning a network's outputs into a circuit's evidence. */
+#ifndef NESY_WIRING_H
+#define NESY_WIRING_H
+
+#include "nesy_types.h"
+
+typedef enum { NESY_INT8, NESY_UINT8, NESY_FLOAT32 } nesy_element_type;
+
+/* How to read an output tensor: an element's value is (element - zero_point) * scale. */
+typedef struct {
+    nesy_element_type type;
+    uint32_t size;
+    float zero_point, scale;
+} nesy_scores;
+
+/* The state of a variable that one element stands for. */
+typedef struct {
+    uint32_t variable;
+    uint32_t first_indicator;
+    int8_t state;
+} nesy_outcome;
+
+typedef struct {
+    const nesy_scores *scores;
+    const nesy_outcome *outcomes; /* one for each element */
+    float threshold;
+    float floor;         /* the least soft evidence */
+    uint8_t thresholded; /* otherwise the largest element holds */
+    uint8_t categorical; /* the outcomes are the states of one variable, and not Booleans */
+    uint8_t exclusive;   /* an outcome's being false carries no soft evidence */
+} nesy_feed;
+
+static inline void nesy_copy_bytes(void *to, const void *from, size_t bytes) {
+#ifdef __GNUC__
+    __builtin_memcpy(to, from, bytes);
+#else
+    for (size_t i = 0; i < bytes; i++)
+        ((uint8_t *)to)[i] = ((const uint8_t *)from)[i];
+#endif
+}
+
+static inline void nesy_fill_bytes(void *to, int value, size_t bytes) {
+#ifdef __GNUC__
+    __builtin_memset(to, value, bytes);
+#else
+    for (size_t i = 0; i < bytes; i++)
+        ((uint8_t *)to)[i] = (uint8_t)value;
+#endif
+}
+
+static inline float nesy_score(const nesy_scores *scores, const void *tensor, uint32_t index) {
+    const float element = scores->type == NESY_INT8    ? (float)((const int8_t *)tensor)[index]
+                          : scores->type == NESY_UINT8 ? (float)((const uint8_t *)tensor)[index]
+                                                       : ((const float *)tensor)[index];
+    return (element - scores->zero_point) * scores->scale;
+}
+
+/* The first of the largest elements. */
+static inline uint32_t nesy_best_score(const nesy_scores *scores, const void *tensor) {
+    uint32_t best = 0;
+    float highest = nesy_score(scores, tensor, 0);
+    for (uint32_t i = 1; i < scores->size; i++) {
+        const float score = nesy_score(scores, tensor, i);
+        if (score > highest) {
+            highest = score;
+            best = i;
+        }
+    }
+    return best;
+}
+
+static inline void nesy_feed_hard(const nesy_feed *feed, const void *tensor, int8_t *states) {
+    const uint32_t best = feed->thresholded ? 0 : nesy_best_score(feed->scores, tensor);
+    if (feed->categorical) {
+        states[feed->outcomes[best].variable] = feed->outcomes[best].state;
+        return;
+    }
+    for (uint32_t i = 0; i < feed->scores->size; i++) {
+        const nesy_outcome *outcome = &feed->outcomes[i];
+        const int holds =
+            feed->thresholded ? nesy_score(feed->scores, tensor, i) >= feed->threshold : i == best;
+        states[outcome->variable] = (int8_t)(holds ? outcome->state : 1 - outcome->state);
+    }
+}
+
+static inline void nesy_feed_soft(const nesy_feed *feed, const void *tensor, float *soft) {
+    for (uint32_t i = 0; i < feed->scores->size; i++) {
+        const nesy_outcome *outcome = &feed->outcomes[i];
+        /* Volatile, so that no compiler fuses this product with the subtraction below. */
+        volatile float score = nesy_score(feed->scores, tensor, i);
+        const float p = score < feed->floor ? feed->floor : score > 1.0f ? 1.0f : score;
+        soft[outcome->first_indicator + (uint32_t)outcome->state] = p;
+        if (!feed->exclusive)
+            soft[outcome->first_indicator + 1 - (uint32_t)outcome->state] =
+                1.0f - p < feed->floor ? feed->floor : 1.0f - p;
+    }
+}
+
+/* 1 if the evidence is at least as likely as the threshold, 0 if not, -1 with no answer. */
+static inline int32_t nesy_consistent(int32_t status, float log_probability, float threshold) {
+    return status == NESY_OK ? log_probability >= threshold : status == NESY_IMPOSSIBLE ? 0 : -1;
+}
+
+static inline void nesy_report_step(const nesy_hooks *hooks, unsigned step, const void *output,
+                                    size_t bytes) {
+    if (hooks && hooks->step_done)
+        hooks->step_done(hooks->context, step, output, bytes);
+}
+
+#endif
