@@ -3,16 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import IntEnum
+from functools import cached_property
 from typing import TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
+
+from tinynesy.sdk.circuit.schedule import Schedule, make_schedule
 
 BOOLEAN = ("false", "true")
 MISSING = -1
 MAX_STATES = 127
+MAX_VARIABLES = 20_000
+MAX_EDGES = 5_000_000
 
 States: TypeAlias = NDArray[np.int8]
 """Hard evidence, `[row, variable]`: the index of a state, or MISSING."""
@@ -27,6 +32,11 @@ class Variable:
     states: tuple[str, ...] = BOOLEAN
     hidden: bool = False
     """Never observed, such as a program's hidden choice. Every query sums it out."""
+
+
+def numbered_name(index: int) -> str:
+    """Return the name of a variable that has only a position: x1 for the first."""
+    return f"x{index + 1}"
 
 
 class Kind(IntEnum):
@@ -52,10 +62,29 @@ class Circuit:
     child: NDArray[np.int32]
     weight: NDArray[np.float64]
 
-    @property
+    @cached_property
     def first_indicator(self) -> NDArray[np.int64]:
-        """State `s` of variable `v` is indicator `first_indicator[v] + s`. The last is the count."""
+        """State `s` of variable `v` is indicator `first_indicator[v] + s`. Last is the count."""
         return first_indicators(self.variables)
+
+    @cached_property
+    def indicator_variable(self) -> NDArray[np.int64]:
+        """The variable that each indicator belongs to."""
+        return np.repeat(np.arange(len(self.variables)), np.diff(self.first_indicator))
+
+    @cached_property
+    def schedule(self) -> Schedule:
+        return make_schedule(
+            self.kind == Kind.LEAF, self.kind == Kind.SUM, self.first_edge, self.child
+        )
+
+    def with_weights(self, weights: ArrayLike) -> Circuit:
+        """Return the same graph with another weight on each edge. The two share one schedule."""
+        weight = np.array(weights, np.float64)
+        assert weight.shape == self.weight.shape
+        other = replace(self, weight=weight)
+        vars(other)["schedule"] = self.schedule
+        return other
 
 
 def first_indicators(variables: Sequence[Variable]) -> NDArray[np.int64]:
@@ -75,6 +104,10 @@ class CircuitBuilder:
         self._child: list[int] = []
         self._weight: list[float] = []
 
+    @property
+    def edges(self) -> int:
+        return len(self._child)
+
     def leaf(self, variable: int, state: int) -> int:
         indicator = self._first_indicator[variable] + state
         if indicator not in self._leaves:
@@ -89,6 +122,13 @@ class CircuitBuilder:
     def sum(self, children: Sequence[int], weights: Sequence[float]) -> int:
         assert len(children) == len(weights)
         return self._add(Kind.SUM, children, weights)
+
+    def mixture(self, children: Sequence[int], weights: Sequence[float]) -> int:
+        """Return a sum without its terms of weight 0, or its only child if that weighs 1."""
+        terms = [(child, weight) for child, weight in zip(children, weights, strict=True) if weight]
+        if len(terms) == 1 and terms[0][1] == 1:
+            return terms[0][0]
+        return self.sum([child for child, _ in terms], [weight for _, weight in terms])
 
     def finish(self, root: int) -> Circuit:
         """Return the nodes that `root` reaches, in the order in which they were added."""
