@@ -1,0 +1,73 @@
+"""What a number format implements. Its arithmetic is the model of its C header."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tinynesy.sdk.circuit.circuit import Circuit
+from tinynesy.sdk.circuit.formats import logarithm
+from tinynesy.sdk.circuit.formats.analysis import Computation, Floats, Span
+from tinynesy.sdk.circuit.formats.scaling import Scaled
+from tinynesy.sdk.circuit.formats.sweep import Arithmetic, Values
+
+
+@dataclass(frozen=True)
+class NumberFormat(Arithmetic):
+    """A format with its parameters fitted to one computation."""
+
+    name: ClassVar[str]
+    header: ClassVar[str]
+    """The C header that holds the same arithmetic."""
+    sums: ClassVar[bool] = False
+    """Whether it can add two terms that are not zero, which marginals need."""
+    takes_soft: ClassVar[bool] = False
+    in_fabric: ClassVar[bool] = False
+    rounding: ClassVar[float]
+    """The most that one operation is off by, in nats."""
+
+    root_index: int = 1
+
+    @classmethod
+    def rescale(cls, circuit: Circuit) -> Scaled:
+        """Return the circuit to evaluate. The device takes its factor off the logarithm."""
+        return Scaled(circuit)
+
+    @classmethod
+    def fit(cls, computation: Computation, on_fabric: bool = False) -> NumberFormat:
+        """Choose the parameters, or raise InputError with the reason as a clause."""
+        return cls()
+
+    def covers(self, span: Span) -> bool:
+        """Say whether values that `fit` did not rule out are all in range."""
+        return True
+
+    @abstractmethod
+    def encode(self, weights: Floats) -> NDArray[Any]:
+        """Return weights as a device stores them."""
+
+    def load(self, stored: NDArray[Any]) -> Values:
+        """Return stored weights, or float32 soft evidence, as values."""
+        return stored
+
+    def stored_log(self, stored: NDArray[Any]) -> Floats:
+        with np.errstate(divide="ignore"):
+            return np.log(stored.astype(np.float64))
+
+    def split(self, values: Values) -> logarithm.Split:
+        return logarithm.split(values)
+
+    def fixed_log(self, values: Values) -> NDArray[np.int64]:
+        """Return the logarithm of what values stand for, in the units of `logarithm.fixed_log`."""
+        return logarithm.fixed_log(self.split(values)) * self.root_index
+
+    def overflowed(self, values: Values) -> NDArray[np.bool_]:
+        return np.zeros(values.shape, bool)
+
+    def macros(self) -> dict[str, int]:
+        """Return the parameters that the header reads."""
+        return {"NESY_ROOT_INDEX": self.root_index}

@@ -1,0 +1,274 @@
+"""Choosing how a device answers a query: the number format, its parameters and the evaluator."""
+
+from __future__ import annotations
+
+import math
+import warnings
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tinynesy.sdk.circuit.circuit import Circuit, Soft, States
+from tinynesy.sdk.circuit.formats import answers, logarithm
+from tinynesy.sdk.circuit.formats.analysis import Computation, Span, log_weights
+from tinynesy.sdk.circuit.formats.floats import Float64, Root16, Root32, Uniform32
+from tinynesy.sdk.circuit.formats.guards import compile_paths
+from tinynesy.sdk.circuit.formats.log16 import Log16
+from tinynesy.sdk.circuit.formats.number_format import NumberFormat
+from tinynesy.sdk.circuit.formats.path import Paths
+from tinynesy.sdk.circuit.formats.scaled32 import Scaled32
+from tinynesy.sdk.circuit.formats.sweep import Values
+from tinynesy.sdk.circuit.formats.tape import Tape, lower
+from tinynesy.sdk.circuit.properties import check
+from tinynesy.sdk.circuit.query import Query
+from tinynesy.sdk.errors import InputError, NesyWarning, suggest
+
+FORMATS: dict[str, type[NumberFormat]] = {
+    kind.name: kind for kind in (Float64, Root32, Root16, Log16, Scaled32, Uniform32)
+}
+EVALUATORS = ("auto", "sweep", "path")
+MAX_MAP_ASSIGNMENTS = 4096
+"""A device may need a sweep for each."""
+MAX_LOG_RANGE = 100_000_000
+"""In nats. It keeps every exponent and every cost within 32 bits."""
+
+_ANALYSIS_ERROR = 1e-12
+"""For each nat of range: the analysis and the weights' roots are themselves in float64."""
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    """How a device answers one query. `evaluate` gives the same bytes as the generated C."""
+
+    circuit: Circuit
+    query: Query
+    numbers: NumberFormat
+    evaluator: str
+    tape: Tape
+    paths: Paths | None
+    """The tables of the `path` evaluator."""
+    weights: NDArray[Any]
+    """The weight of each of the circuit's edges, as the device stores it."""
+    log_offset: int
+    """What undoes a rescaling of the weights, added to the logarithm. In units of 2^-31 nats."""
+    complete: bool
+    """Whether a missing input is an error."""
+    on_fabric: bool
+    """Whether FPGA logic answers the query, and not a processor."""
+    span: Span
+    error_bound: float | None
+    """The worst error of `log_probability` over all inputs, in nats. None if it can underflow."""
+
+    @property
+    def format(self) -> str:
+        return self.numbers.name
+
+    @property
+    def root_index(self) -> int:
+        return self.numbers.root_index
+
+    @cached_property
+    def answer_dtype(self) -> np.dtype[np.void]:
+        return answers.answer_dtype(self.circuit, self.query)
+
+    def evaluate(self, states: States, soft: Soft | None = None) -> NDArray[np.void]:
+        return answers.evaluate(self, states, soft)
+
+    def raw(self, states: States) -> Values:
+        """Return the root's value in the format, from a full sweep."""
+        return answers.raw(self, states)
+
+    def to_log(self, raw: Values) -> NDArray[np.float32]:
+        logs = logarithm.to_float32(self.numbers.fixed_log(raw) + self.log_offset)
+        possible = self.numbers.rank(raw) > self.numbers.rank(self.numbers.zero)
+        return np.where(possible, logs, np.float32(-np.inf))
+
+
+def plan_query(
+    circuit: Circuit,
+    query: Query,
+    *,
+    format: str = "auto",
+    fabric: bool = False,
+    max_error: float | None = None,
+    evaluator: str = "auto",
+) -> Plan:
+    """Return a plan whose answers are right for every input, or refuse with InputError."""
+    format = _known("number format", format, ["auto", *FORMATS])
+    evaluator = _known("evaluator", evaluator, list(EVALUATORS))
+    _check_query(circuit, query)
+    plans = []
+    for name in _preferred(circuit, query, fabric) if format == "auto" else [format]:
+        # Naming a format that can sum asks for marginals wherever an input is missing.
+        walks = format == "auto" or not FORMATS[name].sums
+        chosen = evaluator
+        if evaluator == "auto":
+            chosen = (
+                "path" if walks and not fabric and not _why_no_path(circuit, query) else "sweep"
+            )
+        plan = fit_plan(circuit, query, FORMATS[name], chosen, fabric)
+        if max_error is None or (plan.error_bound is not None and plan.error_bound <= max_error):
+            if plan.error_bound is None:
+                warnings.warn(_range_warning(plan), NesyWarning, stacklevel=2)
+            return plan
+        plans.append(plan)
+    raise InputError(
+        f"{'no format keeps' if format == 'auto' else f'{format} does not keep'} "
+        f"the error within {max_error:g} nats for every input",
+        [f"{plan.format}: {show_bound(plan.error_bound)}" for plan in plans],
+        hint="raise --max-error; `sdk inspect` lists the bound of each format",
+    )
+
+
+def fit_plan(
+    circuit: Circuit,
+    query: Query,
+    kind: type[NumberFormat],
+    evaluator: str = "sweep",
+    fabric: bool = False,
+) -> Plan:
+    """Plan a query that the circuit can answer in one format, and warn of nothing."""
+    why_sums = _why_sums(circuit, query)
+    if why_sums and not kind.sums:
+        raise InputError(
+            f"{kind.name} cannot answer this query: {why_sums}",
+            [f"{kind.name} is exact only where a single path of the circuit counts"],
+            hint="use the format auto or scaled32",
+        )
+    if query.soft and not kind.takes_soft:
+        raise InputError(
+            f"{kind.name} cannot answer this query: it takes soft evidence",
+            hint="use the format auto or scaled32",
+        )
+    why_no_path = _why_no_path(circuit, query)
+    if evaluator == "path" and why_no_path:
+        raise InputError(
+            f"the path evaluator cannot answer this query: {why_no_path}",
+            hint="use the evaluator auto or sweep",
+        )
+    on_fabric = fabric and kind.in_fabric and not why_no_path
+    complete = not why_no_path and (on_fabric or evaluator == "path" or not kind.sums)
+    outcomes = tuple(int(circuit.first_indicator[v]) + state for v, state in query.outcomes)
+    try:
+        scaled = kind.rescale(circuit)
+        tape = lower(scaled.circuit, outcomes, query.exclusive)
+        summing = not complete and query.kind != "mpe"
+        computation = Computation(scaled.circuit, tape, summing, query.soft)
+        if max(-computation.span.low, computation.span.high) > MAX_LOG_RANGE:
+            raise InputError(f"the logarithm of a value passes the limit of {MAX_LOG_RANGE:,}")
+        numbers = kind.fit(computation, on_fabric)
+    except InputError as error:
+        raise InputError(
+            f"{kind.name} cannot hold this circuit: {error.message}",
+            hint="use the format auto or scaled32",
+        ) from None
+    weights = numbers.encode(scaled.circuit.weight)
+    return Plan(
+        circuit=circuit,
+        query=query,
+        numbers=numbers,
+        evaluator=evaluator,
+        tape=tape,
+        paths=compile_paths(scaled.circuit) if evaluator == "path" else None,
+        weights=weights,
+        log_offset=round(-scaled.log_factor * 2**logarithm.FRACTION_BITS),
+        complete=complete,
+        on_fabric=on_fabric,
+        span=computation.span,
+        error_bound=_error_bound(computation, numbers, weights, scaled.log_factor),
+    )
+
+
+def show_bound(bound: float | None) -> str:
+    """Return a bound with two digits, rounded up so that it still holds."""
+    if bound is None:
+        return "can underflow"
+    step = 10 ** (math.floor(math.log10(bound)) - 1)
+    return f"{math.ceil(bound / step) * step:.2g}"
+
+
+def _error_bound(
+    computation: Computation, numbers: NumberFormat, weights: NDArray[Any], log_factor: float
+) -> float | None:
+    span, root_index = computation.span, numbers.root_index
+    with np.errstate(invalid="ignore"):
+        errors = np.abs(numbers.stored_log(weights) - log_weights(computation.circuit) / root_index)
+    drift = computation.drift(errors, numbers.rounding)
+    if not numbers.covers(Span(span.low - drift, span.high + drift)):
+        return None
+    largest = max(-span.low, span.high) + abs(log_factor)
+    error = root_index * (drift + logarithm.ABSOLUTE_ERROR)
+    error += largest * (logarithm.RELATIVE_ERROR + _ANALYSIS_ERROR)
+    return error + float(np.spacing(np.float32(largest + error))) / 2
+
+
+def _preferred(circuit: Circuit, query: Query, fabric: bool) -> list[str]:
+    """Return the formats that `auto` may take, fastest first."""
+    general = [Scaled32.name, Float64.name]
+    if fabric:
+        return general if _why_no_path(circuit, query) else [Log16.name, *general]
+    return general if query.soft or _why_sums(circuit, query) else [Root32.name, *general]
+
+
+def _why_sums(circuit: Circuit, query: Query) -> str:
+    """Say why a query adds probabilities, or return an empty string."""
+    if query.kind == "mpe":
+        return ""
+    if query.kind != "likelihood":
+        return f"a {query.kind} query sums over missing inputs"
+    for index, variable in enumerate(circuit.variables):
+        if variable.hidden or index in query.unobserved:
+            cause = "is hidden" if variable.hidden else "is fed by nothing"
+            return f"'{variable.name}' {cause}, which makes it a marginal"
+    if not (properties := check(circuit)).deterministic:
+        return f"the circuit is not shown to be deterministic ({properties.reason})"
+    return ""
+
+
+def _why_no_path(circuit: Circuit, query: Query) -> str:
+    if query.kind == "mpe":
+        return "an mpe query compares many paths"
+    return _why_sums(circuit, query) or ("it takes soft evidence" if query.soft else "")
+
+
+def _check_query(circuit: Circuit, query: Query) -> None:
+    properties = check(circuit)
+    if not (properties.smooth and properties.decomposable):
+        raise InputError(f"a circuit must be smooth and decomposable, and {properties.reason}")
+    if not circuit.variables:
+        raise InputError("the circuit has no variables, so there is nothing to ask it")
+    if query.kind == "mpe" and not properties.deterministic:
+        raise InputError(
+            f"MPE needs a deterministic circuit, and {properties.reason}",
+            hint="ask for MAP over a few variables",
+        )
+    if query.kind == "posterior" and not query.outcomes:
+        raise InputError("a posterior query needs at least one outcome")
+    if query.kind == "map":
+        if not 0 < len(set(query.variables)) == len(query.variables):
+            raise InputError("a MAP query needs at least one variable, each named once")
+        count = math.prod(len(circuit.variables[v].states) for v in query.variables)
+        if count > MAX_MAP_ASSIGNMENTS:
+            raise InputError(
+                f"the {len(query.variables)} variables of a MAP query have more than "
+                f"{MAX_MAP_ASSIGNMENTS:,} joint states, which is the limit on a device",
+                hint="name fewer variables, or ask for MPE",
+            )
+
+
+def _known(what: str, name: str, known: list[str]) -> str:
+    if (folded := name.strip().casefold()) not in known:
+        raise InputError(f"unknown {what} '{name}'", hint=suggest(name, known))
+    return folded
+
+
+def _range_warning(plan: Plan) -> str:
+    cause = "with small soft evidence, " if plan.query.soft else ""
+    return (
+        f"{plan.format} can underflow on this circuit: {cause}values go down to "
+        f"1e{plan.span.low / math.log(10):.0f}, and an input that rare is reported as impossible; "
+        "the format auto has no such limit"
+    )
