@@ -168,3 +168,6 @@ class Root16(_Rooted):
     header = "nesy_float16.h"
     dtype = np.float16
     rounding = rounding_error(np.float16)
+
+    def for_c(self, stored: NDArray[Any]) -> NDArray[Any]:
+        return stored.view(np.uint16)

@@ -68,6 +68,10 @@ class NumberFormat(Arithmetic):
     def overflowed(self, values: Values) -> NDArray[np.bool_]:
         return np.zeros(values.shape, bool)
 
+    def for_c(self, stored: NDArray[Any]) -> NDArray[Any]:
+        """Return stored weights in a type that C99 has, as the header's `nesy_load` takes them."""
+        return stored
+
     def macros(self) -> dict[str, int]:
         """Return the parameters that the header reads."""
         return {"NESY_ROOT_INDEX": self.root_index}

@@ -56,6 +56,8 @@ class Plan:
     """What undoes a rescaling of the weights, added to the logarithm. In units of 2^-31 nats."""
     complete: bool
     """Whether a missing input is an error."""
+    summing: bool
+    """Whether both terms of a sum can count."""
     on_fabric: bool
     """Whether FPGA logic answers the query, and not a processor."""
     span: Span
@@ -176,6 +178,7 @@ def fit_plan(
         weights=weights,
         log_offset=round(-scaled.log_factor * 2**logarithm.FRACTION_BITS),
         complete=complete,
+        summing=summing,
         on_fabric=on_fabric,
         span=computation.span,
         error_bound=_error_bound(computation, numbers, weights, scaled.log_factor),

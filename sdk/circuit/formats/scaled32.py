@@ -44,6 +44,12 @@ class Scaled32(NumberFormat):
     def load(self, stored: NDArray[Any]) -> Values:
         return _normalised(stored, 0)
 
+    def for_c(self, stored: NDArray[Any]) -> NDArray[Any]:
+        if stored.dtype == np.float32:
+            return stored
+        values = self.load(stored)
+        return values["exponent"].astype(np.int64) << 32 | values["fraction"].view(np.uint32)
+
     def multiply(self, left: Values, right: Values) -> Values:
         fraction = left["fraction"] * right["fraction"]
         return _normalised(fraction, left["exponent"] + right["exponent"])

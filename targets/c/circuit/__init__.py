@@ -1,0 +1,1 @@
+"""Portable C for one query on a circuit: tables, and the evaluators that read them."""

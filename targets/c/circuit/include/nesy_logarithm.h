@@ -1,0 +1,101 @@
+/* The logarithm and the quotient that end a query.
+ *
+ * Both are worked out in integers, so they need no libm and give the same bits on every device.
+ * A fixed-point logarithm has NESY_LOG_BITS bits after the point.
+ */
+#ifndef NESY_LOGARITHM_H
+#define NESY_LOGARITHM_H
+
+#include <stdint.h>
+
+#define NESY_LOG_BITS 31
+#define NESY_LN2 1488522236
+
+#define NESY_FLOAT_BIAS 127
+#define NESY_FLOAT_FRACTION_BITS 23
+#define NESY_FLOAT_FRACTION 0x007FFFFFu
+#define NESY_FLOAT_ONE 0x3F800000u
+#define NESY_FLOAT_INFINITY 0x7F800000u
+#define NESY_TOP_BIT 0x80000000u
+
+/* significand * 2^(exponent - 31). The significand's top bit is set, unless it is 0. */
+typedef struct {
+    uint32_t significand;
+    int32_t exponent;
+} nesy_parts;
+
+typedef union {
+    float number;
+    uint32_t bits;
+} nesy_float_word;
+
+static inline float nesy_float_of(uint32_t bits) {
+    nesy_float_word word;
+    word.bits = bits;
+    return word.number;
+}
+
+static inline uint32_t nesy_bits_of(float number) {
+    nesy_float_word word;
+    word.number = number;
+    return word.bits;
+}
+
+static inline float nesy_power_of_two(int32_t exponent) {
+    return nesy_float_of((uint32_t)(exponent + NESY_FLOAT_BIAS) << NESY_FLOAT_FRACTION_BITS);
+}
+
+/* The parts of a float that is normal or zero. */
+static inline nesy_parts nesy_split_float(uint32_t bits) {
+    nesy_parts parts;
+    parts.significand = bits ? bits << 8 | NESY_TOP_BIT : 0;
+    parts.exponent = (int32_t)(bits >> NESY_FLOAT_FRACTION_BITS) - NESY_FLOAT_BIAS;
+    return parts;
+}
+
+static inline uint32_t nesy_high_product(uint32_t left, uint32_t right) {
+    return (uint32_t)((uint64_t)left * right >> 32);
+}
+
+/* log(value^power) in fixed point, within power * 2^-27. */
+static inline int64_t nesy_log_of_power(nesy_parts value, int32_t power) {
+    /* The Chebyshev interpolant of log(1 + x) / x on [0, 1], highest power first. */
+    static const uint32_t coefficients[] = {4266398,   28320639,   88060941,  175836833,
+                                            265815432, 345479071,  427044738, 536580926,
+                                            715809934, 1073741384, 2147483646};
+    const uint32_t x = value.significand << 1;
+    uint32_t series = 0;
+    for (unsigned i = 0; i < sizeof coefficients / sizeof *coefficients; i++)
+        series = coefficients[i] - nesy_high_product(x, series);
+    return (int64_t)(value.exponent * power) * NESY_LN2 +
+           (int64_t)((uint64_t)nesy_high_product(x, series) * (uint32_t)power);
+}
+
+/* The float nearest to a fixed-point logarithm. */
+static inline float nesy_to_float(int64_t fixed) {
+    uint64_t magnitude = (uint64_t)(fixed < 0 ? -fixed : fixed);
+    int32_t exponent = -NESY_LOG_BITS;
+    /* 27 bits or more stay. The last remembers what was dropped, so the cast rounds only once. */
+    for (; magnitude >> 31; exponent += 5)
+        magnitude = magnitude >> 5 | ((magnitude & 31) != 0);
+    const int32_t rounded = (int32_t)magnitude;
+    return (float)(fixed < 0 ? -rounded : rounded) * nesy_power_of_two(exponent);
+}
+
+/* part / whole, at most 1. It is 0 below 2^-100, and where either is 0. */
+static inline float nesy_probability(nesy_parts part, nesy_parts whole) {
+    if (!part.significand || !whole.significand || part.exponent - whole.exponent < -100)
+        return 0;
+    const int32_t exponent = part.exponent - whole.exponent;
+    const uint32_t divisor = whole.significand >> 8;
+    uint32_t remainder = part.significand >> 8, quotient = 0;
+    for (unsigned digit = 0; digit < 3; digit++) {
+        quotient = (quotient << 8) + (remainder << 8) / divisor;
+        remainder = (remainder << 8) % divisor;
+    }
+    const float probability =
+        (float)(int32_t)quotient * nesy_power_of_two((exponent < 1 ? exponent : 1) - 24);
+    return nesy_bits_of(probability) < NESY_FLOAT_ONE ? probability : 1;
+}
+
+#endif
