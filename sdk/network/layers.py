@@ -195,6 +195,16 @@ class Mul(Binary):
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
+class Prelu(Binary):
+    """As `Mul` where the first input is below its zero point; elsewhere it is only rescaled."""
+
+    zero_points: tuple[int, int]
+    scale: Scale
+    positive_scale: Scale
+    clamp: Clamp
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
 class Extremum(Binary):
     largest: bool
 
@@ -274,3 +284,13 @@ class Rearrange(Layer):
     moves: tuple[Move, ...]
     fill: int | None
     """The value of whatever the moves leave unwritten, or None if they write everything."""
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Padding(Rearrange):
+    """A border around the input, which a convolution that follows can do without."""
+
+    shape: Shape
+    """Of the output."""
+    margins: tuple[tuple[int, int], ...]
+    """Before and after each axis."""

@@ -10,7 +10,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Union
+from typing import Any
 
 from numpy.typing import NDArray
 
@@ -58,18 +58,18 @@ class Offset:
     of: Pointer | Scratch
 
 
-Value = Union[
-    int,
-    float,
-    str,
-    Table,
-    Struct,
-    Pointer,
-    Scratch,
-    Offset,
-    Mapping[str, "Value"],
-    Sequence["Value"],
-]
+Value = (
+    int
+    | float
+    | str
+    | Table
+    | Struct
+    | Pointer
+    | Scratch
+    | Offset
+    | Mapping[str, "Value"]
+    | Sequence["Value"]
+)
 """A float is a float32. A string is a C expression; arguments may use `arena` (a `uint8_t *`),
 and `share` in a split call. A mapping or a sequence is the initialiser of a member."""
 

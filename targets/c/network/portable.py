@@ -1,10 +1,217 @@
-"""The calls that run each kind of layer on the portable kernels."""
+"""The calls that run each kind of layer on the portable kernels, which are in `c/`."""
 
 from __future__ import annotations
 
-from tinynesy.sdk.network.graph import Layer, Network
-from tinynesy.targets.c.network.calls import Kernel
+import functools
+import itertools
+import math
+import re
+from dataclasses import asdict
+from importlib import resources
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tinynesy.sdk.network import layers
+from tinynesy.sdk.network.graph import Layer, Network, Shape
+from tinynesy.targets.c.network.calls import Call, Kernel, Pointer, Scratch, Struct, Table, Value
+
+_BLOCK = 8
+"""NESY_BLOCK in nesy_dense.h."""
 
 
+@functools.cache
+def kernel_files(header: str) -> dict[str, str]:
+    """Return a portable header and those that it includes."""
+    text = (resources.files(__package__) / "c" / header).read_text("utf-8")
+    included = (kernel_files(name) for name in re.findall(r'#include "(.+)"', text))
+    return {name: text for files in included for name, text in files.items()} | {header: text}
+
+
+def _kernel(header: str, function: str, layer: Layer, *parameters: Value, **needs: Any) -> Kernel:
+    """Return one call, of the parameters, the inputs, the output and any scratch memory."""
+    arguments = [*parameters, *map(Pointer, (*layer.inputs, layer.output))]
+    if needs.get("scratch_bytes"):
+        arguments.append(Scratch())
+    return Kernel([Call(function, arguments)], kernel_files(header), **needs)
+
+
+@functools.singledispatch
 def portable_kernel(layer: Layer, network: Network) -> Kernel:
-    raise NotImplementedError(type(layer).__name__)
+    raise NotImplementedError(f"{type(layer).__name__} has no portable kernel")
+
+
+def _requantization(layer: layers.Weighted, bias: NDArray[np.int32]) -> dict[str, Value]:
+    return {
+        "bias": Table("bias", bias),
+        "multipliers": Table("multipliers", layer.multipliers),
+        "shifts": Table("shifts", layer.shifts),
+        "clamp": asdict(layer.clamp),
+    }
+
+
+def _filters(layer: layers.Weighted, groups: int = 1) -> dict[str, Value]:
+    """Return a `nesy_filters`, with the weights packed as nesy_dense.h describes."""
+    count = layer.output_channels // groups
+    filters = layer.weights.reshape(groups, count, -1)
+    depth, blocked = filters.shape[2], count // _BLOCK * _BLOCK
+    blocks = filters[:, :blocked].reshape(groups, count // _BLOCK, _BLOCK, depth).swapaxes(2, 3)
+    packed = np.hstack([part.reshape(groups, -1) for part in (blocks, filters[:, blocked:])])
+    bias = layer.bias - layer.input_zero_point * filters.sum(axis=2, dtype=np.int32).ravel()
+    return {
+        "weights": Table("weights", packed.view(np.uint8) ^ 0x80),
+        "count": count,
+        "depth": depth,
+        "requantization": _requantization(layer, bias.astype(np.int32)),
+    }
+
+
+@portable_kernel.register
+def _fully_connected(layer: layers.FullyConnected, network: Network) -> Kernel:
+    filters = Struct("nesy_filters", _filters(layer))
+    return _kernel("nesy_dense.h", "nesy_fully_connected", layer, filters, layer.rows)
+
+
+@portable_kernel.register
+def _conv(layer: layers.Conv, network: Network) -> Kernel:
+    w = layer.window
+    pointwise = w.kernel_height == w.kernel_width == w.stride_height == w.stride_width == 1
+    unpadded = (w.output_height, w.output_width) == (w.input_height, w.input_width)
+    if pointwise and unpadded and layer.groups == 1:
+        filters = Struct("nesy_filters", _filters(layer))
+        return _kernel("nesy_dense.h", "nesy_fully_connected", layer, filters, w.positions)
+    fields: dict[str, Value] = {
+        "window": asdict(w),
+        "filters": _filters(layer, layer.groups),
+        "groups": layer.groups,
+        "group_channels": layer.weights.shape[3],
+        "input_zero_point": layer.input_zero_point,
+    }
+    parameters, patch = Struct("nesy_conv_layer", fields), layer.weights[0].size
+    return _kernel("nesy_conv.h", "nesy_conv", layer, parameters, scratch_bytes=patch)
+
+
+@portable_kernel.register
+def _depthwise_conv(layer: layers.DepthwiseConv, network: Network) -> Kernel:
+    fields: dict[str, Value] = {
+        "window": asdict(layer.window),
+        "weights": Table("weights", layer.weights),
+        "input_channels": layer.input_channels,
+        "depth_multiplier": layer.depth_multiplier,
+        "input_zero_point": layer.input_zero_point,
+        "requantization": _requantization(layer, layer.bias),
+    }
+    return _kernel(
+        "nesy_depthwise.h", "nesy_depthwise", layer, Struct("nesy_depthwise_layer", fields)
+    )
+
+
+def _fields(layer: Layer, *names: str) -> dict[str, Value]:
+    """Return fields that have the same name in the layer and in its C struct."""
+    values = asdict(layer)
+    return {name: values[name] for name in names}
+
+
+@portable_kernel.register
+def _pool(layer: layers.Pool, network: Network) -> Kernel:
+    parameters = Struct("nesy_pool_layer", _fields(layer, "window", "channels", "clamp"))
+    return _kernel(
+        "nesy_pool.h", "nesy_pool", layer, parameters, isinstance(layer, layers.AveragePool)
+    )
+
+
+def _loops(shape: Shape, *strides: Shape) -> dict[str, Value]:
+    inner, *outer = (
+        {"count": count, "strides": steps}
+        for count, *steps in reversed(list(zip(shape, *strides, strict=True)))
+    )
+    loops: dict[str, Value] = {"rows": math.prod(shape[:-1]), "inner": inner}
+    return loops | {"outer": outer} if outer else loops
+
+
+def _binary(layer: layers.Binary, function: str, fields: dict[str, Value], **more: Value) -> Kernel:
+    loops = _loops(layer.shape, *layer.strides)
+    parameters = Struct("nesy_binary_layer", {"loops": loops, **fields, **more})
+    # One tensor may be both inputs, under two shapes, and so be broadcast as well.
+    broadcast = [i for i, steps in zip(layer.inputs, layer.strides, strict=True) if 0 in steps]
+    whole = [index for index in layer.inputs if index not in broadcast]
+    return _kernel("nesy_binary.h", function, layer, parameters, overwrites=whole)
+
+
+@portable_kernel.register
+def _add(layer: layers.Add, network: Network) -> Kernel:
+    fields = _fields(layer, "zero_points", "input_scales", "scale", "clamp")
+    return _binary(layer, "nesy_add", fields, sign=-1 if layer.subtract else 1)
+
+
+@portable_kernel.register
+def _mul(layer: layers.Mul, network: Network) -> Kernel:
+    return _binary(layer, "nesy_mul", _fields(layer, "zero_points", "scale", "clamp"))
+
+
+@portable_kernel.register
+def _prelu(layer: layers.Prelu, network: Network) -> Kernel:
+    fields = _fields(layer, "zero_points", "scale", "clamp")
+    return _binary(layer, "nesy_prelu", fields, input_scales=[asdict(layer.positive_scale)])
+
+
+@portable_kernel.register
+def _extremum(layer: layers.Extremum, network: Network) -> Kernel:
+    return _binary(layer, "nesy_extremum", {}, sign=1 if layer.largest else -1)
+
+
+@portable_kernel.register
+def _reduce_sum(layer: layers.ReduceSum, network: Network) -> Kernel:
+    fields = _fields(layer, "outer", "count", "inner", "input_zero_point", "scale", "clamp")
+    return _kernel("nesy_reduce.h", "nesy_reduce_sum", layer, Struct("nesy_reduce_layer", fields))
+
+
+@portable_kernel.register
+def _reduce_extremum(layer: layers.ReduceExtremum, network: Network) -> Kernel:
+    parameters = Struct("nesy_reduce_layer", _fields(layer, "outer", "count", "inner"))
+    return _kernel("nesy_reduce.h", "nesy_reduce_extremum", layer, parameters, layer.largest)
+
+
+@portable_kernel.register
+def _softmax(layer: layers.Softmax, network: Network) -> Kernel:
+    fields = _fields(layer, "rows", "depth")
+    fields["exponentials"] = Table("exponentials", layer.exponentials)
+    fields["distances"] = len(layer.exponentials)
+    parameters = Struct("nesy_softmax_layer", fields)
+    return _kernel("nesy_softmax.h", "nesy_softmax", layer, parameters, overwrites=layer.inputs)
+
+
+@portable_kernel.register
+def _lookup(layer: layers.Lookup, network: Network) -> Kernel:
+    table = Table("table", layer.table)
+    if layer.table.dtype == np.float32:
+        return _kernel("nesy_quantize.h", "nesy_dequantize", layer, table, layer.size)
+    return _kernel(
+        "nesy_lookup.h", "nesy_lookup", layer, table, layer.size, overwrites=layer.inputs
+    )
+
+
+@portable_kernel.register
+def _quantize(layer: layers.Quantize, network: Network) -> Kernel:
+    parameters = layer.scale, layer.zero_point, layer.size
+    return _kernel("nesy_quantize.h", "nesy_quantize", layer, *parameters, overwrites=layer.inputs)
+
+
+@portable_kernel.register
+def _rearrange(layer: layers.Rearrange, network: Network) -> Kernel:
+    output = Pointer(layer.output)
+    calls = [] if layer.fill is None else [Call("nesy_fill", [layer.fill, layer.size, output])]
+    for position, group in itertools.groupby(layer.moves, lambda move: move.input):
+        moves: list[dict[str, Value]] = [
+            {
+                "offsets": [move.source.offset, move.target.offset],
+                "loops": _loops(move.shape, move.source.strides, move.target.strides),
+            }
+            for move in group
+        ]
+        source = Pointer(layer.inputs[position])
+        calls.append(
+            Call("nesy_rearrange", [Struct("nesy_move", moves), len(moves), source, output])
+        )
+    return Kernel(calls, kernel_files("nesy_rearrange.h"))

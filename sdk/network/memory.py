@@ -1,0 +1,84 @@
+"""Placing buffers in one arena, so that no two overlap while both are in use."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+ALIGNMENT = 4
+
+
+@dataclass(frozen=True)
+class Buffer:
+    size: int
+    first: int
+    last: int
+    """It is in use from step `first` to step `last`, both included."""
+
+
+def aligned(size: int, alignment: int = ALIGNMENT) -> int:
+    return -(-size // alignment) * alignment
+
+
+def lower_bound(buffers: Sequence[Buffer]) -> int:
+    """Return the most bytes that are in use at once. No arena can be smaller."""
+    return int(_usage(buffers).max())
+
+
+def place(buffers: Sequence[Buffer]) -> tuple[list[int], int]:
+    """Return each buffer's offset, and the arena's size.
+
+    The problem is NP-hard, so this keeps the best of a few greedy orders. The first is
+    tflite-micro's own. In a chain of layers, alternating between the arena's ends is optimal.
+    """
+    usage = _usage(buffers)
+    bound = int(usage.max())
+    orders: list[tuple[Callable[[Buffer], tuple[int, ...]], int | None]] = [
+        (lambda b: (-b.size, -b.first), None),
+        (lambda b: (b.first, -b.size), bound),
+        (lambda b: (-int(usage[b.first : b.last + 1].max()), -b.size), bound),
+        (lambda b: (-b.last, -b.size), bound),
+        (lambda b: (-b.size, b.first), bound),
+        (lambda b: (-b.size * (b.last - b.first + 1),), None),
+    ]
+    best: tuple[list[int], int] | None = None
+    for key, ceiling in orders:
+        order = sorted(range(len(buffers)), key=[key(buffer) for buffer in buffers].__getitem__)
+        attempt = _greedy(buffers, order, ceiling)
+        if best is None or attempt[1] < best[1]:
+            best = attempt
+        if best[1] == bound:
+            break
+    assert best is not None
+    return best
+
+
+def _usage(buffers: Sequence[Buffer]) -> NDArray[np.int64]:
+    changes = np.zeros(max(buffer.last for buffer in buffers) + 2, np.int64)
+    for buffer in buffers:
+        changes[buffer.first] += aligned(buffer.size)
+        changes[buffer.last + 1] -= aligned(buffer.size)
+    return np.cumsum(changes)
+
+
+def _greedy(
+    buffers: Sequence[Buffer], order: Iterable[int], ceiling: int | None
+) -> tuple[list[int], int]:
+    """Put each buffer in the lowest gap, or in the highest if that is nearer to the ceiling."""
+    sizes, firsts, lasts = np.array([(aligned(b.size), b.first, b.last) for b in buffers]).T
+    offsets = np.full(len(buffers), -1)
+    for i in order:
+        others = np.flatnonzero((offsets >= 0) & (firsts <= lasts[i]) & (lasts >= firsts[i]))
+        others = others[np.argsort(offsets[others], kind="stable")]
+        starts = np.maximum.accumulate(np.append(0, offsets[others] + sizes[others]))
+        ends = np.append(offsets[others], np.iinfo(np.int64).max)
+        offsets[i] = starts[np.argmax(ends - starts >= sizes[i])]
+        if ceiling is not None:
+            tops = np.minimum(ends, ceiling)
+            top = tops[tops - starts >= sizes[i]].max(initial=0)
+            if top and ceiling - top < offsets[i]:
+                offsets[i] = top - sizes[i]
+    return offsets.tolist(), int((offsets + sizes).max())

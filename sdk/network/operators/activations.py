@@ -1,0 +1,169 @@
+"""Activations and changes of type. A function of one byte is worked out here, into a table."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tinynesy.sdk.network import fixed_point
+from tinynesy.sdk.network.fixed_point import (
+    INT32_MAX,
+    Integers,
+    clamped,
+    high_product,
+    rescale,
+    round_half_away,
+    rounding_shift,
+)
+from tinynesy.sdk.network.flatbuffer import Operand
+from tinynesy.sdk.network.layers import Lookup, Quantize, Scale, Softmax
+from tinynesy.sdk.network.lowering import EDGE_TYPES, Node, operator, require, reshaped
+from tinynesy.sdk.network.operators.options import clamp_to, require_int32, scale_of
+
+Activation = Callable[[Node, Integers, Operand, Operand], NDArray[Any]]
+"""Given every input less its zero point, the input and the output: the stored outputs."""
+
+
+def activation(*names: str) -> Callable[[Activation], Activation]:
+    """Register an int8 function of one int8. Its results are saturated."""
+
+    def register(function: Activation) -> Activation:
+        @operator(*names)
+        def lower(node: Node) -> None:
+            x = node.input(0)
+            output = node.output(x.shape)
+            _emit_lookup(node, x, output, function(node, _centred(x), x, output))
+
+        return function
+
+    return register
+
+
+def _centred(x: Operand) -> Integers:
+    return np.arange(256).astype(x.type).astype(np.int64) - x.zero_point
+
+
+def _emit_lookup(node: Node, x: Operand, output: Operand, values: NDArray[Any]) -> None:
+    bounds = np.finfo(np.float32) if output.type == "float32" else np.iinfo(output.type)
+    table = np.clip(values, bounds.min, bounds.max).astype(output.type)
+    if x.type == output.type and table.tobytes() == bytes(range(256)):
+        node.define(reshaped(x, output))
+    else:
+        node.emit(Lookup, [x], output, size=x.size, table=table)
+
+
+@activation("RELU", "RELU_0_TO_1", "RELU_N1_TO_1")
+def relu(node: Node, values: Integers, x: Operand, output: Operand) -> NDArray[Any]:
+    bounds = {"RELU": (0, np.inf), "RELU_0_TO_1": (0, 1), "RELU_N1_TO_1": (-1, 1)}
+    scaled = rescale(values, scale_of(x.scale / output.scale, 255))
+    return clamped(scaled, clamp_to(output, *bounds[node.operator.name]))
+
+
+@activation("RELU6")
+def relu6(node: Node, values: Integers, x: Operand, output: Operand) -> NDArray[Any]:
+    if x.zero_point != output.zero_point or abs(x.scale / output.scale - 1) > 1 / 255:
+        node.warn(
+            "changes scale, which tflite-micro ignores, and so does this build; "
+            "put the activation straight after a convolution, an addition or a dense layer"
+        )
+    return clamped(values, clamp_to(x, 0, 6))
+
+
+@activation("LEAKY_RELU")
+def leaky_relu(node: Node, values: Integers, x: Operand, output: Operand) -> NDArray[Any]:
+    alpha = np.float32(node.option("Alpha"))
+    above = rescale(values, scale_of(x.scale / output.scale, 255))
+    below = rescale(values, scale_of(abs(x.scale * alpha / output.scale), 255))
+    return np.where(values >= 0, above, -below if alpha < 0 else below) + output.zero_point
+
+
+@activation("ELU")
+def elu(node: Node, values: Integers, x: Operand, output: Operand) -> NDArray[Any]:
+    one, real = np.float32(1), values.astype(np.float32) * x.scale
+    # numpy's float32 exp is not correctly rounded, and differs between processors.
+    exponential = np.exp(real, dtype=np.float64).astype(np.float32)
+    steps = np.where(real < 0, exponential - one, real) * (one / output.scale)
+    require_int32(np.all(np.abs(steps) < INT32_MAX - 256))
+    return np.asarray(round_half_away(steps) + output.zero_point)
+
+
+@activation("LOGISTIC", "TANH")
+def sigmoid(node: Node, values: Integers, x: Operand, output: Operand) -> NDArray[Any]:
+    logistic = node.operator.name == "LOGISTIC"
+    bits, zero_point = (8, -128) if logistic else (7, 0)
+    _require_output(output, bits, zero_point)
+    fraction, shift = math.frexp(float(x.scale) * 2**27)
+    require_int32(0 <= shift <= 62)
+    radius = (15 << 27) >> shift
+    inside = np.where(np.abs(values) < radius, values, 0)
+    q4 = rescale(inside, Scale(int(fraction * 2**31), min(shift, 31)))
+    q0 = fixed_point.logistic(q4) if logistic else fixed_point.tanh(q4)
+    results = rounding_shift(q0, 31 - bits) + zero_point
+    return np.select([values <= -radius, values >= radius], [-128, 127], results)
+
+
+@activation("HARD_SWISH")
+def hard_swish(node: Node, values: Integers, x: Operand, output: Operand) -> NDArray[Any]:
+    """x * relu6(x + 3) / 6, in tflite-micro's 16-bit steps."""
+
+    def times_multiplier(fine: Integers, scale: Scale) -> Integers:
+        return high_product(fine, min((scale.multiplier + (1 << 15)) >> 16, 32767), 15)
+
+    def shifted_left(fine: Integers, shift: int) -> Integers:
+        return np.clip(fine << shift, -32768, 32767)
+
+    fine, fine_scale = values << 7, x.scale / np.float32(128)
+    to_output = scale_of(fine_scale / output.scale, 1)
+    to_gate = scale_of(fine_scale / np.float32(3 / 32768), 1)
+    require_int32(to_output.shift <= 0)
+    if to_gate.shift > 0:
+        gate = shifted_left(times_multiplier(shifted_left(fine, to_gate.shift - 1), to_gate), 1)
+    else:
+        gate = rounding_shift(times_multiplier(fine, to_gate), -to_gate.shift)
+    product = ((gate + (1 << 15)) >> 1) * times_multiplier(fine, to_output)
+    truncated = np.sign(product) * (np.abs(product) >> 15)
+    return rounding_shift(truncated, -to_output.shift) + output.zero_point
+
+
+@operator("SOFTMAX")
+def softmax(node: Node) -> None:
+    x = node.input(0)
+    output = node.output(x.shape)
+    _require_output(output, 8, -128)
+    factor = min(node.option("Beta") * float(x.scale) * 2**26, INT32_MAX)
+    require(factor > 1, "beta times the input's scale is not above 2 ** -26")
+    scale = Scale(*map(int, fixed_point.split_factors(factor)))
+    distances = np.arange(min(255, (31 << 26) >> scale.shift) + 1)
+    exponentials = fixed_point.exp_of_negative(rescale(-distances, scale), 5).astype(np.int32)
+    depth = x.shape[-1] if x.shape else 1
+    node.emit(Softmax, [x], output, rows=x.size // depth, depth=depth, exponentials=exponentials)
+
+
+def _require_output(output: Operand, bits: int, zero_point: int) -> None:
+    require(
+        abs(float(output.scale) * 2**bits - 1) < 0.001 and output.zero_point == zero_point,
+        f"the output must have the scale 1/{2**bits} and the zero point {zero_point}",
+    )
+
+
+@operator("QUANTIZE")
+def quantize(node: Node) -> None:
+    x = node.input(0, EDGE_TYPES)
+    if x.type == "float32":
+        output = node.output(x.shape)
+        scale = float(output.scale)
+        node.emit(Quantize, [x], output, size=x.size, scale=scale, zero_point=output.zero_point)
+    else:
+        output = node.output(x.shape, ("int8", "uint8"))
+        scaled = rescale(_centred(x), scale_of(float(x.scale) / float(output.scale), 255))
+        _emit_lookup(node, x, output, scaled + output.zero_point)
+
+
+@operator("DEQUANTIZE")
+def dequantize(node: Node) -> None:
+    x = node.input(0, ("int8", "uint8"))
+    _emit_lookup(node, x, node.output(x.shape, ["float32"]), float(x.scale) * _centred(x))

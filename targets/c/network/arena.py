@@ -1,0 +1,51 @@
+"""Where each tensor and each layer's scratch memory lies in the arena."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from tinynesy.sdk.network.graph import Network
+from tinynesy.sdk.network.memory import Buffer, aligned, place
+from tinynesy.targets.c.code import ARENA_ALIGNMENT
+from tinynesy.targets.c.network.calls import Kernel
+
+
+@dataclass(frozen=True)
+class Arena:
+    size: int
+    tensors: Mapping[int, int]
+    """Offsets, by tensor index."""
+    scratch: Sequence[int]
+    """Offsets, by step."""
+
+
+def plan_arena(network: Network, kernels: Sequence[Kernel]) -> Arena:
+    last_use = {index: step for step, layer in enumerate(network.layers) for index in layer.inputs}
+    last_use.update(dict.fromkeys(network.outputs, len(network.layers)))
+    slack: dict[int, int] = {}
+    for kernel in kernels:
+        for index, extra in kernel.slack.items():
+            slack[index] = max(extra, slack.get(index, 0))
+
+    def needs(index: int, step: int) -> Buffer:
+        size = network.tensors[index].nbytes + slack.get(index, 0)
+        return Buffer(size, step, last_use.get(index, step))
+
+    buffers = [needs(index, 0) for index in network.inputs]
+    home = {index: number for number, index in enumerate(network.inputs)}
+    for step, (layer, kernel) in enumerate(zip(network.layers, kernels, strict=True)):
+        output = needs(layer.output, step)
+        spent = [home[i] for i in kernel.overwrites if i in home and last_use[i] == step]
+        if spent:
+            shared = buffers[spent[0]]
+            buffers[spent[0]] = replace(
+                shared, size=max(shared.size, output.size), last=output.last
+            )
+        else:
+            buffers.append(output)
+        home[layer.output] = spent[0] if spent else len(buffers) - 1
+    scratch = [Buffer(kernel.scratch_bytes, step, step) for step, kernel in enumerate(kernels)]
+    offsets, size = place(buffers + scratch)
+    tensors = {index: offsets[number] for index, number in home.items()}
+    return Arena(aligned(size, ARENA_ALIGNMENT), tensors, offsets[len(buffers) :])

@@ -1,0 +1,74 @@
+/* The integer arithmetic that the network kernels share. It rounds exactly as tflite-micro does.
+ *
+ * The kernels assume two's complement with an arithmetic right shift, and check nothing: the
+ * generator has proved that every index is in bounds and that no signed value overflows. */
+#ifndef NESY_FIXED_POINT_H
+#define NESY_FIXED_POINT_H
+
+#include <stdint.h>
+
+/* One copy of a kernel serves every layer, and its inner loop has the registers to itself. */
+#ifdef __GNUC__
+#define NESY_KERNEL static __attribute__((noinline, unused))
+#else
+#define NESY_KERNEL static
+#endif
+
+/* The factor multiplier * 2^(shift - 31). */
+typedef struct {
+    int32_t multiplier, shift;
+} nesy_scale;
+
+typedef struct {
+    int32_t zero_point, low, high;
+} nesy_clamp;
+
+static inline int32_t nesy_min(int32_t a, int32_t b) {
+    return a < b ? a : b;
+}
+
+static inline int32_t nesy_max(int32_t a, int32_t b) {
+    return a > b ? a : b;
+}
+
+/* a * b / 2^31, with halves rounded up. */
+static inline int32_t nesy_high_product(int32_t a, int32_t b) {
+    return (int32_t)(((int64_t)a * b + ((int32_t)1 << 30)) >> 31);
+}
+
+/* x / 2^shift, with halves rounded away from zero. */
+static inline int32_t nesy_rounding_shift(int32_t x, int32_t shift) {
+    const int32_t mask = (int32_t)(((uint32_t)1 << shift) - 1);
+    return (x >> shift) + ((x & mask) > (mask >> 1) + (x < 0));
+}
+
+static inline int32_t nesy_rescale(int32_t x, int32_t multiplier, int32_t shift) {
+    if (shift > 0) {
+        return nesy_high_product(x * ((int32_t)1 << shift), multiplier);
+    }
+    return nesy_rounding_shift(nesy_high_product(x, multiplier), -shift);
+}
+
+static inline int32_t nesy_scaled(int32_t x, nesy_scale scale) {
+    return nesy_rescale(x, scale.multiplier, scale.shift);
+}
+
+static inline int8_t nesy_clamped(int32_t x, nesy_clamp clamp) {
+    return (int8_t)nesy_min(nesy_max(x + clamp.zero_point, clamp.low), clamp.high);
+}
+
+/* How each output channel's sum becomes a byte. */
+typedef struct {
+    const int32_t *bias, *multipliers;
+    const int8_t *shifts;
+    nesy_clamp clamp;
+} nesy_requantization;
+
+/* The sum is unsigned because it may wrap before the bias brings it back into range. */
+static inline int8_t nesy_requantized(const nesy_requantization *r, int32_t channel, uint32_t sum) {
+    const int32_t biased = (int32_t)(sum + (uint32_t)r->bias[channel]);
+    return nesy_clamped(nesy_rescale(biased, r->multipliers[channel], r->shifts[channel]),
+                        r->clamp);
+}
+
+#endif

@@ -1,0 +1,33 @@
+/* Copies that transpose, slice, pad or join tensors. */
+#ifndef NESY_REARRANGE_H
+#define NESY_REARRANGE_H
+
+#include "nesy_loops.h"
+
+/* Buffer 0 of the loops is the input, and buffer 1 the output. */
+typedef struct {
+    int32_t offsets[2];
+    nesy_loops loops;
+} nesy_move;
+
+NESY_KERNEL void nesy_fill(int8_t value, int32_t size, int8_t *output) {
+    for (int32_t i = 0; i < size; i++) {
+        output[i] = value;
+    }
+}
+
+NESY_KERNEL void nesy_rearrange(const nesy_move *moves, int32_t count, const int8_t *input,
+                                int8_t *output) {
+    for (const nesy_move *move = moves; move != moves + count; move++) {
+        const nesy_loop inner = move->loops.inner;
+        for (int32_t row = 0; row < move->loops.rows; row++) {
+            const int8_t *from = input + (move->offsets[0] + nesy_row_start(&move->loops, row, 0));
+            int8_t *to = output + (move->offsets[1] + nesy_row_start(&move->loops, row, 1));
+            for (int32_t i = 0; i < inner.count; i++) {
+                to[i * inner.strides[1]] = from[i * inner.strides[0]];
+            }
+        }
+    }
+}
+
+#endif

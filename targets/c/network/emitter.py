@@ -1,0 +1,163 @@
+"""A network as C: constant tables, each layer's parameters, and a sequence of kernel calls."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from importlib import resources
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tinynesy.sdk.network.graph import Network
+from tinynesy.sdk.templates import render
+from tinynesy.targets.c.code import Code, c_comment, c_identifier, c_literal, c_type, c_values
+from tinynesy.targets.c.network.arena import Arena, plan_arena
+from tinynesy.targets.c.network.calls import Call, Offset, Pointer, Scratch, Struct, Table, Value
+from tinynesy.targets.c.network.kernels import PORTABLE, KernelSet
+
+
+@dataclass(frozen=True)
+class LayerCode:
+    """One step. Its output is `bytes` long at `offset` in the arena, until a later step runs."""
+
+    name: str
+    operator: str
+    macs: int
+    tensor: int
+    offset: int
+    bytes: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class NetworkCode(Code):
+    input_offsets: tuple[int, ...]
+    output_offsets: tuple[int, ...]
+    steps: tuple[LayerCode, ...]
+
+
+def emit_network(network: Network, name: str, kernels: KernelSet = PORTABLE) -> NetworkCode:
+    """Return C whose header, `<name>.h`, declares `<name>_step`."""
+    network = kernels.rewrite(network)
+    chosen = [kernels.kernel(layer, network, name) for layer in network.layers]
+    arena = plan_arena(network, chosen)
+    writer = _Writer(network, name, arena)
+    steps, sources = [], []
+    files = {"nesy_types.h": _types_header()}
+    for step, (layer, kernel) in enumerate(zip(network.layers, chosen, strict=True)):
+        for file, text in kernel.files.items():
+            if files.setdefault(file, text) != text:
+                raise ValueError(f"two kernels give different texts for {file}")
+        offset, size = arena.tensors[layer.output], network.tensors[layer.output].nbytes
+        steps.append(LayerCode(layer.name, layer.operator, layer.macs, layer.output, offset, size))
+        sources.append(writer.layer(step, kernel.calls))
+    values = {
+        "name": name,
+        "headers": [file for file in files if file.endswith(".h")],
+        "layers": sources,
+        "has_split": any(call.split for kernel in chosen for call in kernel.calls),
+        "tables": writer.tables,
+        "c_type": c_type,
+        "c_values": c_values,
+    }
+    for suffix in (".h", ".c", *(["_tables.c"] if writer.tables else [])):
+        files[name + suffix] = render(__package__, f"network{suffix}.j2", **values)
+    return NetworkCode(
+        files,
+        arena.size,
+        {symbol: table.nbytes for symbol, table in writer.tables.items()},
+        input_offsets=tuple(arena.tensors[index] for index in network.inputs),
+        output_offsets=tuple(arena.tensors[index] for index in network.outputs),
+        steps=tuple(steps),
+    )
+
+
+def _types_header() -> str:
+    return (resources.files("tinynesy.targets.c") / "include/nesy_types.h").read_text("utf-8")
+
+
+@dataclass
+class _LayerSource:
+    step: int
+    symbol: str
+    comment: str
+    structs: list[tuple[str, str, str]] = field(default_factory=list)
+    """The type, declarator and initialiser of each."""
+    calls: list[tuple[str, bool]] = field(default_factory=list)
+    """Each call's text, and whether it is split."""
+
+
+class _Writer:
+    """Turns the kernels' values into C, and collects the tables and structs that they refer to."""
+
+    def __init__(self, network: Network, name: str, arena: Arena) -> None:
+        self.network, self.name, self.arena = network, name, arena
+        self.tables: dict[str, NDArray[Any]] = {}
+        self._symbols: dict[tuple[str, bytes], str] = {}
+
+    def layer(self, step: int, calls: Sequence[Call]) -> _LayerSource:
+        layer = self.network.layers[step]
+        shape = list(self.network.tensors[layer.output].shape)
+        symbol = f"{self.name}_{c_identifier(layer.name)}"
+        source = _LayerSource(step, symbol, c_comment(f"{layer.name} gives {shape}"))
+        for call in calls:
+            arguments = ", ".join(self._text(argument, source) for argument in call.arguments)
+            source.calls.append((f"{call.function}({arguments})", call.split))
+        return source
+
+    def _text(self, value: Value, source: _LayerSource) -> str:
+        match value:
+            case str():
+                return value
+            case int() | np.integer():
+                return c_literal(np.int32(value)) if value < 0 else str(int(value))
+            case float():
+                return c_literal(np.float32(value))
+            case Table(name, values):
+                return self._table(f"{source.symbol}_{name}", values)
+            case Struct():
+                return self._struct(value, source)
+            case Offset(Scratch(offset)):
+                return str(self.arena.scratch[source.step] + offset)
+            case Offset(Pointer(index, offset)):
+                return str(
+                    self.arena.tensors[index] + offset * self.network.tensors[index].dtype.itemsize
+                )
+            case Scratch():
+                return f"(void *)(arena + {self._text(Offset(value), source)})"
+            case Pointer(index, offset):
+                tensor = self.network.tensors[index]
+                if tensor.data is None:
+                    return (
+                        f"({c_type(tensor.dtype)} *)(arena + {self._text(Offset(value), source)})"
+                    )
+                table = self._table(f"{source.symbol}_constant", tensor.data)
+                return f"{table} + {offset}" if offset else table
+            case Mapping():
+                return "{" + ", ".join(self._members(value, source)) + "}"
+            case Sequence():
+                return "{" + ", ".join(self._text(item, source) for item in value) + "}"
+        raise TypeError(f"{value!r} cannot be written in C")
+
+    def _members(self, fields: Mapping[str, Value], source: _LayerSource) -> list[str]:
+        return [f".{name} = {self._text(value, source)}" for name, value in fields.items()]
+
+    def _struct(self, struct: Struct, source: _LayerSource) -> str:
+        if isinstance(struct.fields, Mapping):
+            lines, array = self._members(struct.fields, source), ""
+        else:
+            lines, array = [self._text(item, source) for item in struct.fields], "[]"
+        symbol = f"{source.symbol}_parameters{len(source.structs) or ''}"
+        source.structs.append(
+            (struct.type, symbol + array, "".join(f"    {line},\n" for line in lines))
+        )
+        return symbol if array else f"&{symbol}"
+
+    def _table(self, symbol: str, values: NDArray[Any]) -> str:
+        key = values.dtype.name, hashlib.sha256(values.tobytes()).digest()
+        if key not in self._symbols:
+            self._symbols[key] = f"{symbol}_{len(self.tables)}" if symbol in self.tables else symbol
+            self.tables[self._symbols[key]] = values
+        return self._symbols[key]

@@ -1,0 +1,38 @@
+"""tflite-micro, the oracle that "bit-exact" refers to."""
+
+import numpy as np
+from tflite_micro.python.tflite_micro import runtime
+
+ARENA_BYTES = 4 << 20
+
+
+def interpreter(model, arena_bytes=ARENA_BYTES):
+    return runtime.Interpreter.from_bytes(bytes(model), arena_size=arena_bytes)
+
+
+def run_oracle(model, inputs, outputs=1):
+    """Return each output as `[sample, *shape]`, given a model's bytes and each input's samples."""
+    micro = interpreter(model)
+    shapes = [micro.get_input_details(i)["shape"] for i in range(len(inputs))]
+    results = []
+    for sample in zip(*inputs, strict=True):
+        for position, (values, shape) in enumerate(zip(sample, shapes, strict=True)):
+            micro.set_input(np.ascontiguousarray(values).reshape(shape), position)
+        micro.invoke()
+        results.append([micro.get_output(i).copy() for i in range(outputs)])
+    return [np.stack(column) for column in zip(*results, strict=True)]
+
+
+def random_inputs(network, count, seed=0):
+    """Return seeded samples of each of a network's inputs."""
+    rng = np.random.default_rng(seed)
+
+    def samples(tensor):
+        shape = (count, *tensor.shape)
+        if tensor.dtype == np.float32:
+            return rng.normal(
+                0, 10 ** rng.uniform(-0.5, 1.5, (count, *[1] * len(tensor.shape))), shape
+            ).astype(np.float32)
+        return rng.integers(0, 256, shape).astype(tensor.dtype)
+
+    return [samples(network.tensors[index]) for index in network.inputs]
