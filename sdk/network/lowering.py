@@ -247,7 +247,7 @@ class Node:
         moves: Sequence[Move],
         fill: int | None = None,
     ) -> Operand:
-        """Return the result of some moves: a new layer's output, a constant, or an input renamed."""
+        """Return the result of some moves: a layer's output, a constant, or an input renamed."""
         self.builder.spend(moves=len(moves))
         nested = max((len(move.shape) for move in moves), default=0)
         require(nested <= limits.RANK, f"the copy needs more than {limits.RANK} nested loops")
