@@ -1,0 +1,111 @@
+"""Switching the harness on in a pytest run that has asked for a board."""
+
+from __future__ import annotations
+
+import shlex
+import signal
+import threading
+import warnings
+from pathlib import Path
+
+import pytest
+
+from tinynesy.harness.collector import Collector
+from tinynesy.harness.plugin import SESSION
+from tinynesy.harness.report.junit import JunitReport
+from tinynesy.harness.report.run import RunReport
+from tinynesy.harness.runner import Runner
+from tinynesy.harness.session import Request, Session, open_session
+from tinynesy.sdk.documents import validate
+from tinynesy.sdk.errors import InputError, NesyWarning
+from tinynesy.sdk.manifest import BuildOptions
+
+JUNIT_FILE = "junit.xml"
+HTML_FILE = "report.html"
+COLLECTOR = pytest.StashKey[Collector]()
+
+
+def activate(config: pytest.Config) -> None:
+    worker = hasattr(config, "workerinput")
+    dry_run = config.getoption("collectonly") or config.getoption("help")
+    if SESSION not in config.stash:
+        config.stash[SESSION] = _session(config, worker, prepare=not (worker or dry_run))
+    session = config.stash[SESSION]
+    config.pluginmanager.register(Runner(), "tinynesy-runner")
+    _interrupt_on_sigterm(config)
+    if worker or dry_run:
+        return
+
+    collector = config.stash[COLLECTOR] = Collector(session)
+    config.pluginmanager.register(collector, "tinynesy-collector")
+    if hasattr(config.option, "xmlpath"):
+        config.option.xmlpath = config.option.xmlpath or _fresh(session.folder / JUNIT_FILE)
+        config.pluginmanager.register(JunitReport(config.option.xmlpath), "tinynesy-junit")
+    if hasattr(config.option, "htmlpath"):
+        if not config.option.htmlpath:
+            config.option.htmlpath = _fresh(session.folder / HTML_FILE)
+            config.option.self_contained_html = True
+        config.pluginmanager.register(RunReport(collector), "tinynesy-html")
+
+
+def _session(config: pytest.Config, worker: bool, prepare: bool) -> Session:
+    try:
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always", NesyWarning)
+            session = open_session(_request(config), worker)
+            if prepare:
+                session.prepare()
+    except InputError as error:
+        raise pytest.UsageError(str(error)) from None
+    for warning in caught:
+        if isinstance(warning.message, NesyWarning) and not worker:
+            config.issue_config_time_warning(warning.message, stacklevel=2)
+    return session
+
+
+def _request(config: pytest.Config) -> Request:
+    option = config.option
+    ports = option.nesy_port or []
+    # pytest-embedded's --port means what ours does, so one flag serves both.
+    elsewhere = ports or option.nesy_emulate or option.nesy_lab
+    if not elsewhere and hasattr(option, "embedded_services") and option.port:
+        ports = [option.port]
+    pairs = (text.partition("=") for text in option.nesy_option or ())
+    chosen = {
+        key.replace("-", "_"): int(value) if value.isdecimal() else value or True
+        for key, _, value in pairs
+    }
+    return Request(
+        command=shlex.join(["pytest", *config.invocation_params.args]),
+        model=option.nesy_model,
+        boards=option.nesy_board or (),
+        emulate=option.nesy_emulate,
+        ports=ports,
+        lab=_path(option.nesy_lab),
+        data=_path(option.nesy_data),
+        limit=option.nesy_limit,
+        baseline=_path(option.nesy_baseline),
+        folder=_path(option.nesy_results) or Request.folder,
+        options=validate(BuildOptions, chosen, "--nesy-option"),
+    )
+
+
+def _path(text: str | None) -> Path | None:
+    return Path(text) if text else None
+
+
+def _fresh(path: Path) -> str:
+    """Remove the last run's report, which would pass for this one's if this run were killed."""
+    path.unlink(missing_ok=True)
+    return str(path)
+
+
+def _interrupt_on_sigterm(config: pytest.Config) -> None:
+    """CI cancels a job with SIGTERM. As on Ctrl-C, boards are freed and reports are written."""
+    if threading.current_thread() is threading.main_thread():
+        previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
+
+        def restore() -> None:
+            signal.signal(signal.SIGTERM, previous)
+
+        config.add_cleanup(restore)

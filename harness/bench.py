@@ -1,0 +1,95 @@
+"""All that the tests of one board share. Each part is made when a test first needs it."""
+
+from __future__ import annotations
+
+import hashlib
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+
+from tinynesy.harness.budgets import Budgets
+from tinynesy.harness.lab.inventory import Lab
+from tinynesy.harness.lab.pool import Pool
+from tinynesy.harness.results import BuildFacts, DataFacts, Metric
+from tinynesy.sdk import builder
+from tinynesy.sdk.board import Board
+from tinynesy.sdk.build_folder import Build, file_digest
+from tinynesy.sdk.device import Origin, Records
+from tinynesy.sdk.errors import InputError
+from tinynesy.sdk.manifest import BuildOptions
+from tinynesy.sdk.samples import Samples, read_samples
+
+
+@dataclass(frozen=True)
+class Answers:
+    """What a device returned for the samples."""
+
+    outputs: Records
+    origin: Origin
+    test: str
+    """The test whose log has the exchange."""
+
+
+@dataclass
+class Bench:
+    board: Board
+    source: Path | Build
+    """A model to build, or a build to take as it is."""
+    options: BuildOptions
+    builds: Path
+    data: Path | None
+    limit: int | None
+    budgets: Budgets
+    baseline: dict[str, Metric]
+    lab: Lab
+    pool: Pool
+    broken: set[str] = field(default_factory=set)
+    answers: Answers | None = None
+    """Kept, because thousands of pictures take a long time over a serial line."""
+
+    @cached_property
+    def build(self) -> Build:
+        if isinstance(self.source, Build):
+            return self.source
+        return builder.build(self.source, self.board, self.options, self.builds / self.board.name)
+
+    @cached_property
+    def samples(self) -> Samples:
+        samples = read_samples(self.build.stack, self._data_file, self.limit)
+        if not len(samples.records):
+            raise InputError(f"{samples.source} holds no samples")
+        return samples
+
+    @cached_property
+    def build_facts(self) -> BuildFacts:
+        manifest = self.build.manifest
+        firmware = self.build.folder / manifest.firmware if manifest.firmware else None
+        return BuildFacts(
+            model=manifest.model,
+            family=manifest.family,
+            description=self.board.description,
+            build_id=manifest.build_id,
+            generator=manifest.generator,
+            options=manifest.options.model_dump(exclude_defaults=True),
+            toolchain=manifest.toolchain,
+            formats=manifest.formats,
+            firmware_sha256=file_digest(firmware) if firmware and firmware.is_file() else None,
+        )
+
+    @cached_property
+    def data_facts(self) -> DataFacts:
+        samples, path = self.samples, self._data_file
+        # Not the records: a retrained network quantises the same pictures differently.
+        content = file_digest(path) if path and path.is_file() else samples.source
+        labels = samples.labels.tolist() if samples.labels is not None else len(samples.records)
+        return DataFacts(
+            id=hashlib.sha256(f"{content} {labels}".encode()).hexdigest()[:16],
+            source=samples.source,
+            samples=len(samples.records),
+            labelled=samples.labels is not None,
+            inputs_from_labels=samples.inputs_from_labels,
+        )
+
+    @property
+    def _data_file(self) -> Path | None:
+        return self.data or self.build.stack.project.test_data

@@ -1,0 +1,1 @@
+"""The subcommands `sdk test`, `sdk report` and `sdk lab`."""

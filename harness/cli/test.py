@@ -1,0 +1,88 @@
+"""`sdk test`: the standard suite."""
+
+# ruff: noqa: PT028  (the command is named like a test, and is not one)
+from __future__ import annotations
+
+import shlex
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from tinynesy.sdk.cli import options
+
+
+def test(
+    model: Annotated[
+        str | None,
+        typer.Argument(
+            metavar="[MODEL]", help="As for `sdk build`, or a build folder to test as it is."
+        ),
+    ] = None,
+    boards: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--board",
+            "-b",
+            help="A board's name or file. Repeatable. Default: the lab's, or the last built for.",
+        ),
+    ] = None,
+    emulate: options.Emulate = False,
+    ports: Annotated[
+        list[str] | None,
+        typer.Option("--port", "-p", metavar="[BOARD=]PORT", help="A board's port or address."),
+    ] = None,
+    lab: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Take boards from this lab file.")
+    ] = None,
+    data: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Samples, with labels for accuracy.")
+    ] = None,
+    limit: options.Limit = None,
+    baseline: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Fail on regressions from these results.")
+    ] = None,
+    output: Annotated[
+        Path, typer.Option("--output", "-o", metavar="DIR", help="For results, reports and logs.")
+    ] = Path("results"),
+    format: options.Format = "auto",
+    max_error: options.MaxError = None,
+    evaluator: options.Evaluator = "auto",
+    kernels: options.Kernels = "tuned",
+    cores: options.Cores = 1,
+    weights: options.Weights = "auto",
+    framework: options.Framework = "none",
+    prefix: options.Prefix = "nesy",
+    engine: options.Engine = "auto",
+    synth: options.Synth = False,
+    bitstream: options.Bitstream = False,
+    as_json: options.Json = False,
+) -> None:
+    """Build a model and run the standard suite on one or more boards.
+
+    Writes report.html, junit.xml and results.json. Exits with status 1 if a test or a budget
+    fails, and 3 if the lab is broken.
+
+    Example: sdk test --board atom-m5 --emulate
+    """
+    flags = locals()
+    from tinynesy.harness.session import Request
+    from tinynesy.harness.standalone import run_suite
+    from tinynesy.sdk.manifest import BuildOptions
+
+    chosen = {name: flags[name] for name in BuildOptions.model_fields if name in flags}
+    request = Request(
+        command=shlex.join(["sdk", *sys.argv[1:]]),
+        model=model,
+        boards=boards or (),
+        emulate=emulate,
+        ports=ports or (),
+        lab=lab,
+        data=data,
+        limit=limit,
+        baseline=baseline,
+        folder=output,
+        options=options.build_options(**chosen),
+    )
+    raise typer.Exit(run_suite(request, as_json))

@@ -1,0 +1,181 @@
+"""A device for one test: leased when first used, and brought back when its link fails."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import time
+from collections.abc import Callable
+from typing import TYPE_CHECKING, TypeVar
+
+import numpy as np
+
+from tinynesy.harness.lab.inventory import Lab
+from tinynesy.harness.lab.pool import Lease, Pool
+from tinynesy.sdk.device import Batch, Cost, Device, DeviceInfo, Records, StepProfile
+from tinynesy.sdk.errors import LabError
+from tinynesy.sdk.progress import progress
+
+if TYPE_CHECKING:
+    from tinynesy.sdk.build_folder import Build
+
+T = TypeVar("T")
+
+CHUNK_BYTES = 64 * 1024
+"""A batch is sent in parts of this size, so that a retry repeats little."""
+
+
+class LeasedDevice(Device):
+    """Only LabError is retried. A crash or a wrong answer is a result, and is never run again.
+
+    The remedies escalate: reset the board; power-cycle it and connect again; take another board.
+    """
+
+    def __init__(
+        self,
+        build: Build,
+        pool: Pool,
+        lab: Lab,
+        holder: str,
+        broken: set[str],
+        log: Callable[[str], None],
+    ) -> None:
+        self._build = build
+        self._pool = pool
+        self._lab = lab
+        self._holder = holder
+        self._broken = broken
+        """Boards that this process has given up on. It outlives the test."""
+        self._log = log
+        self._held = contextlib.ExitStack()
+        self._lease: Lease | None = None
+        self._device: Device | None = None
+        self.used: dict[str, DeviceInfo] = {}
+        """What answered, by its name in the lab."""
+        self.incidents: list[str] = []
+        """Each fault of the lab, with what was done about it."""
+
+    @property
+    def info(self) -> DeviceInfo:  # type: ignore[override]
+        return self._call(lambda device: device.info)
+
+    def run(self, inputs: Records) -> Batch:
+        size = max(1, CHUNK_BYTES // max(1, inputs.dtype.itemsize))
+        outputs = np.zeros(len(inputs), self._build.output_dtype)
+        costs: list[Cost] = []
+        with progress(f"Running on {self._build.manifest.board}", len(inputs)) as advance:
+            for start in range(0, len(inputs), size):
+                batch = self._run_part(inputs[start : start + size])
+                outputs[start : start + size] = batch.outputs
+                costs += batch.costs
+                advance(len(batch.outputs))
+        return Batch(outputs, tuple(costs))
+
+    def profile(self, record: np.void) -> list[StepProfile]:
+        return self._call(lambda device: device.profile(record))
+
+    def time(self, record: np.void, repeats: int) -> Cost:
+        return self._call(lambda device: device.time(record, repeats))
+
+    def self_test(self) -> None:
+        self._call(lambda device: device.self_test())
+
+    def clock(self) -> int | None:
+        return self._call(lambda device: device.clock())
+
+    def stack_bytes(self) -> int | None:
+        return self._call(lambda device: device.stack_bytes())
+
+    def reset(self) -> None:
+        self._call(lambda device: device.reset())
+
+    def close(self) -> None:
+        try:
+            self._disconnect()
+        finally:
+            self._lease = None
+            self._held.close()
+
+    def _run_part(self, inputs: Records) -> Batch:
+        def run(device: Device) -> Batch:
+            batch = device.run(inputs)
+            if len(batch.outputs) != len(inputs):
+                raise LabError(f"{len(batch.outputs)} answers came for {len(inputs)} inputs")
+            return batch
+
+        return self._call(run)
+
+    def _call(self, action: Callable[[Device], T]) -> T:
+        while True:
+            lease = self._lease or self._take_board()
+            try:
+                result = self._call_with_retries(lease, action)
+            except LabError as error:
+                self._broken.add(lease.name)
+                self.close()
+                if self._broken.issuperset(self._pool.names()):
+                    message = f"{lease.name}: {error.message}"
+                    raise LabError(message, error.details, error.hint) from error
+                self._note(lease, error, "took another board")
+            else:
+                self._broken.discard(lease.name)
+                return result
+
+    def _take_board(self) -> Lease:
+        avoid = () if self._broken.issuperset(self._pool.names()) else self._broken
+        self._lease = self._held.enter_context(self._pool.lease(self._holder, avoid))
+        self._log(f"lab: holding {self._lease.name}")
+        return self._lease
+
+    def _call_with_retries(self, lease: Lease, action: Callable[[Device], T]) -> T:
+        # A board that was given up on gets one chance a test, so a dead lab is reported quickly.
+        retries = 0 if lease.name in self._broken else self._lab.retries
+        for attempt in range(retries):
+            try:
+                return action(self._device or self._connect(lease))
+            except LabError as error:
+                self._recover(lease, error, last=attempt == retries - 1)
+        return action(self._device or self._connect(lease))
+
+    def _recover(self, lease: Lease, error: LabError, last: bool) -> None:
+        if last and lease.power_cycle:
+            self._note(lease, error, "cycled the power")
+            self._disconnect()
+            lease.power_cycle()
+            self._connect_when_back(lease)
+        elif self._device and not last:
+            self._note(lease, error, "reset the board")
+            try:
+                self._device.reset()
+            except LabError:
+                self._disconnect()
+        else:
+            self._note(lease, error, "connected again")
+            self._disconnect()
+
+    def _connect_when_back(self, lease: Lease) -> None:
+        deadline = time.monotonic() + self._lab.settle
+        while not self._device and time.monotonic() < deadline:
+            try:
+                self._connect(lease)
+            except LabError:
+                time.sleep(0.25)
+
+    def _connect(self, lease: Lease) -> Device:
+        connection = dataclasses.replace(lease.connection(), log=self._log)
+        device = self._device = self._build.open(connection)
+        if (found := device.info.build_id) != (wanted := self._build.manifest.build_id):
+            self._disconnect()
+            raise LabError(f"the board runs build {found} after loading build {wanted}")
+        self.used[lease.name] = device.info
+        return device
+
+    def _disconnect(self) -> None:
+        device, self._device = self._device, None
+        if device:
+            with contextlib.suppress(LabError):  # An unplugged port may not close cleanly.
+                device.close()
+
+    def _note(self, lease: Lease, error: LabError, remedy: str) -> None:
+        self.incidents.append(f"{lease.name}: {error.message}; {remedy}")
+        self._log(f"lab: {self.incidents[-1]}")

@@ -1,0 +1,99 @@
+"""Comparing a device with the bit-exact reference, and finding the step where they part."""
+
+from __future__ import annotations
+
+import zlib
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tinynesy.harness.trial import Trial
+from tinynesy.sdk.build_folder import Build
+from tinynesy.sdk.device import Device, Records
+from tinynesy.sdk.errors import CheckError
+
+TRACED_SAMPLES = 3
+"""A later layer can hide an earlier one's error, so some samples are compared step by step."""
+
+
+def check(trial: Trial) -> None:
+    build, inputs = trial.bench.build, trial.bench.samples.records
+    answers = trial.answers()
+    expected = build.deployment.evaluate(inputs)
+    wrong = np.flatnonzero(differing_rows(answers.outputs, expected))
+    trial.metrics.record("mismatches", len(wrong), "samples", origin=answers.origin)
+    if len(wrong):
+        row = int(wrong[0])
+        step = first_wrong_step(build, trial.device, inputs[row])
+        raise CheckError(
+            f"{len(wrong):,} of {len(inputs):,} samples differ from the reference"
+            + (f", first at {step}" if step else ""),
+            [f"sample {row}: {_first_difference(answers.outputs[row], expected[row])}"],
+            hint=_hint(build)
+            if step
+            else "a second run of it was right, so the fault comes and goes",
+        )
+    for row in range(min(TRACED_SAMPLES, len(inputs))):
+        if step := first_wrong_step(build, trial.device, inputs[row]):
+            raise CheckError(
+                f"the outputs agree, but sample {row} differs from the reference at {step}",
+                hint=_hint(build),
+            )
+
+
+def differing_rows(found: Records, expected: Records) -> NDArray[np.bool_]:
+    """Compare bytes, so that -0.0 and NaN count, and field by field, so that padding does not."""
+    differs = np.zeros(len(expected), bool)
+    for (_, ours), (_, theirs) in zip(_fields(found), _fields(expected), strict=True):
+        differs |= (_bits(ours) != _bits(theirs)).reshape(len(expected), -1).any(axis=1)
+    return differs
+
+
+def first_wrong_step(build: Build, device: Device, record: np.void) -> str | None:
+    """Name the first layer or query whose output for one record is not the reference's."""
+    steps = build.manifest.steps
+    found = device.profile(record)
+    if len(found) != len(steps):
+        raise CheckError(f"the device reports {len(found)} steps, and the build has {len(steps)}")
+    expected = build.deployment.step_outputs(steps, record)
+    for index, (step, ran, output) in enumerate(zip(steps, found, expected, strict=True)):
+        if ran.checksum != zlib.crc32(output):
+            if step.part == "circuit":
+                return f"the query '{step.owner}'"
+            layer = sum(earlier.owner == step.owner for earlier in steps[:index])
+            return f"layer {layer} of '{step.owner}', {step.name} ({step.operator})"
+    return None
+
+
+def _fields(records: Any, path: str = "") -> Iterator[tuple[str, NDArray[Any]]]:
+    if records.dtype.names is None:
+        yield path, records
+        return
+    for name in records.dtype.names:
+        yield from _fields(records[name], f"{path}.{name}" if path else name)
+
+
+def _bits(values: NDArray[Any]) -> NDArray[Any]:
+    return np.ascontiguousarray(values).view(f"u{values.dtype.itemsize}")
+
+
+def _first_difference(found: np.void, expected: np.void) -> str:
+    """A network's `prediction` comes first in its record, and is only a symptom."""
+    differences = [
+        (name.endswith(".prediction"), name, np.ravel(ours), np.ravel(theirs))
+        for (name, ours), (_, theirs) in zip(_fields(found), _fields(expected), strict=True)
+        if ours.tobytes() != theirs.tobytes()
+    ]
+    _, name, ours, theirs = min(differences, key=lambda difference: difference[0])
+    index = int(np.argmax(_bits(ours) != _bits(theirs)))
+    place = f"{name}[{index}]" if ours.size > 1 else name
+    return f"{place} is {ours[index]!s}, and should be {theirs[index]!s}"
+
+
+def _hint(build: Build) -> str:
+    if build.changed_files():
+        return "the build's files have been changed; build it again"
+    tuned = "kernels" in build.target.options and build.manifest.options.kernels == "tuned"
+    return "flash the board again" + ", or try --kernels portable" * tuned

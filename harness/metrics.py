@@ -1,0 +1,81 @@
+"""Recording a test's figures, and holding them to the budgets and the baseline."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from tinynesy.harness.baseline import compared
+from tinynesy.harness.budgets import Budgets
+from tinynesy.harness.report.figures import show_change, show_limit, show_value
+from tinynesy.harness.results import Better, Metric
+from tinynesy.sdk.device import Origin
+from tinynesy.sdk.documents import validate
+from tinynesy.sdk.errors import InputError
+
+
+class Metrics:
+    """The `nesy_metrics` fixture. A missed budget fails the test when it ends, not at once, so
+    that the report has every figure.
+    """
+
+    def __init__(
+        self, budgets: Budgets, baseline: dict[str, Metric], origin: Callable[[], Origin | None]
+    ) -> None:
+        self._tolerances = budgets.tolerances()
+        self._limits = budgets.limits()
+        self._baseline = baseline
+        self._origin = origin
+        self.recorded: dict[str, Metric] = {}
+
+    def record(
+        self,
+        name: str,
+        value: float,
+        unit: str = "",
+        *,
+        better: Better | None = None,
+        origin: Origin | None = None,
+        interval: tuple[float, float] | None = None,
+        available: float | None = None,
+        data: str | None = None,
+        inputs_from_labels: bool = False,
+    ) -> None:
+        """Record a figure. Its origin is the device's, unless one is given.
+
+        Only a figure that says which way is `better` can regress from the baseline.
+        """
+        if name in self.recorded:
+            raise InputError(f"the metric '{name}' is recorded twice", hint="give each its name")
+        if (origin := origin or self._origin()) is None:
+            raise InputError(
+                f"the metric '{name}' has no origin, since the test has used no device",
+                hint="pass origin='host' or origin='estimate'",
+            )
+        content = {
+            "value": value,
+            "unit": unit,
+            "origin": origin,
+            "better": better,
+            "interval": interval,
+            "available": available,
+            "data": data,
+            "inputs_from_labels": inputs_from_labels,
+            "budget": self._limits.get(name),
+        }
+        metric = validate(Metric, content, f"the metric '{name}'")
+        self.recorded[name] = compared(metric, self._baseline.get(name), self._tolerances)
+
+
+def shortfalls(metrics: dict[str, Metric]) -> list[str]:
+    """Describe each missed budget and each regression."""
+    found = []
+    for name, metric in metrics.items():
+        value = f"{name} is {show_value(metric.value, metric.unit, exact=True)}"
+        value += " (with inputs derived from the labels)" * metric.inputs_from_labels
+        if metric.budget and metric.over_budget:
+            limit = show_limit(name, metric.budget, metric.unit, exact=True)
+            found.append(f"{value}; the budget is {limit}")
+        if metric.baseline and metric.baseline.value is not None and metric.regressed:
+            before = show_value(metric.baseline.value, metric.unit, exact=True)
+            found.append(f"{value}; the baseline has {before} ({show_change(metric)})")
+    return found

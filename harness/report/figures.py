@@ -1,0 +1,136 @@
+"""The words and the number formats that every report uses for a figure."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from tinynesy.harness.results import Limit, Metric
+from tinynesy.sdk.files import show_bytes
+
+FROM_LABELS_MARK = "†"
+FROM_LABELS = (
+    "The circuit's outside inputs were derived from the true labels. "
+    "Inputs from real sensors are less reliable, so expect less."
+)
+
+VERDICTS = {"passed": "Passed", "failed": "Failed", "lab": "Broken lab", "incomplete": "Incomplete"}
+OUTCOMES = {"passed": "passed", "failed": "FAILED", "lab": "BROKEN LAB", "skipped": "skipped"}
+
+_COSTS = {"latency_ms": "Latency", "cycles": "Cycles", "instructions": "Instructions"}
+GROUPS = {
+    "Correctness": {
+        "mismatches": "Samples that differ from the reference",
+        "error": "Worst error against float64",
+    },
+    "Accuracy": {
+        "accuracy": "Top-1 accuracy",
+        "corrected_accuracy": "Top-1 accuracy, corrected by the circuit",
+        "auroc": "AUROC of the checker",
+        "auroc.likelihood": "AUROC of the log-likelihood",
+        "auroc.network": "AUROC of the network's top score",
+    },
+    "Cost of an inference": {
+        **{
+            name + suffix: label + part
+            for name, label in _COSTS.items()
+            for suffix, part in (("", ""), (".network", ", network"), (".circuit", ", circuit"))
+        },
+        "clock": "Device clock over host clock",
+    },
+    "Resources": {
+        "flash": "Flash",
+        "ram": "RAM",
+        "iram": "Instruction RAM",
+        "dram": "Data RAM",
+        "stack": "Call stack",
+        "lut": "LUTs",
+        "ff": "Flip-flops",
+        "bram": "Block RAM",
+        "dsp": "DSP blocks",
+    },
+}
+OTHER_GROUP = "Other figures"
+_COUNTED = ("samples", "cycles", "instructions")
+_LABELS = {name: label for group in GROUPS.values() for name, label in group.items()}
+
+
+def label(name: str) -> str:
+    return _LABELS.get(name, name)
+
+
+def grouped(names: Iterable[str]) -> dict[str, list[str]]:
+    """Put metrics in the order of a report."""
+    present = dict.fromkeys(names)
+    groups = {title: [n for n in group if n in present] for title, group in GROUPS.items()}
+    groups[OTHER_GROUP] = [name for name in present if name not in _LABELS]
+    return {title: members for title, members in groups.items() if members}
+
+
+def show_number(value: float, exact: bool = False) -> str:
+    if exact:
+        return f"{value:,.0f}" if value == round(value) else f"{value:,.6g}"
+    if abs(value) >= 1e6:
+        return f"{value / 1e6:,.2f} M"
+    return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
+
+
+def show_value(value: float, unit: str, exact: bool = False) -> str:
+    """`exact` is for failures, where rounding could make a figure look equal to its limit."""
+    if unit == "bytes" and not exact:
+        return show_bytes(value)
+    if unit == "fraction":
+        return f"{value * 100:.6g}%" if exact else f"{value:.1%}"
+    if unit == "ratio":
+        return f"{value:.4f}"
+    if unit == "ms" and 0 < value < 0.1 and not exact:
+        return f"{show_number(value * 1e3)} µs"
+    return show_number(value, exact) + ("" if unit in ("", "count") else f" {unit}")
+
+
+def show(name: str, value: float, unit: str) -> str:
+    """Show a value beside its metric's label, which may say the unit already."""
+    if name.startswith("auroc") and unit == "fraction":
+        return f"{value:.3f}"
+    return show_value(value, "" if unit in label(name).casefold() and unit in _COUNTED else unit)
+
+
+def show_limit(name: str, limit: Limit, unit: str, exact: bool = False) -> str:
+    bounds = (("at least", limit.min), ("at most", limit.max))
+    return " and ".join(
+        f"{word} {show_value(bound, unit, True) if exact else show(name, bound, unit)}"
+        for word, bound in bounds
+        if bound is not None
+    )
+
+
+def show_range(name: str, metric: Metric) -> str:
+    """The confidence interval, the spread of the windows, or the share of what is available."""
+    if metric.interval:
+        low, high = (show(name, end, metric.unit) for end in metric.interval)
+        if metric.unit == "fraction":
+            return f"95% CI {low} to {high}"
+        return f"{low} to {high}" if low != high else ""
+    if metric.available:
+        return (
+            f"{metric.value / metric.available:.0%} of {show(name, metric.available, metric.unit)}"
+        )
+    return ""
+
+
+def show_change(metric: Metric) -> str:
+    if metric.baseline is None or (before := metric.baseline.value) is None:
+        return ""
+    if metric.value == before:
+        return "no change"
+    if metric.unit == "fraction":
+        return f"{(metric.value - before) * 100:+.2f} points"
+    return f"{(metric.value - before) / abs(before):+.1%}" if before else "up from 0"
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+def listed(words: Iterable[str]) -> str:
+    *most, last = [*dict.fromkeys(words)] or [""]
+    return f"{', '.join(most)} and {last}" if most else last

@@ -1,0 +1,156 @@
+"""One or more runs, laid out as the reports show them: a column to each board of each run."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from tinynesy.harness.report import figures
+from tinynesy.harness.results import BoardResults, Case, Results, Verdict, verdict_of
+
+_GRAVEST_FIRST: tuple[Verdict, ...] = ("failed", "lab", "incomplete", "passed")
+
+
+@dataclass(frozen=True)
+class Column:
+    title: str
+    run: Results
+    board: BoardResults
+    tests: tuple[Case, ...]
+
+    @property
+    def verdict(self) -> Verdict:
+        if any(metric.regressed for metric in self.board.metrics.values()):
+            return "failed"
+        return verdict_of(self.tests, self.run.complete)
+
+    @property
+    def origins(self) -> list[str]:
+        return list(dict.fromkeys(device.origin for device in self.board.devices.values()))
+
+    @property
+    def unchecked(self) -> list[str]:
+        """What was asked for and not checked, so that silence is never taken for a pass."""
+        board = self.board
+        notes = [
+            f"the budget on {name} was not checked: "
+            + board.skipped.get(name, "no test measured it")
+            for name in board.budgets
+            if name not in board.metrics
+        ]
+        return notes + [
+            f"{figures.listed(names) or 'figures'} not compared with the baseline: {reason}"
+            for reason, names in board.not_compared.items()
+        ]
+
+
+@dataclass(frozen=True)
+class Problem:
+    """Tests that went wrong with one message. A dead board stops many, and is told once."""
+
+    board: str
+    tests: tuple[Case, ...]
+
+
+@dataclass(frozen=True)
+class Overview:
+    runs: Sequence[Results]
+
+    @cached_property
+    def columns(self) -> list[Column]:
+        names = Counter(name for run in self.runs for name in run.boards)
+        return [
+            Column(
+                name if names[name] == 1 else f"{name} (run {number})",
+                run,
+                board,
+                tuple(test for test in run.tests if test.board == name),
+            )
+            for number, run in enumerate(self.runs, 1)
+            for name, board in run.boards.items()
+        ]
+
+    @cached_property
+    def tests(self) -> list[Case]:
+        return [test for run in self.runs for test in run.tests]
+
+    @cached_property
+    def verdict(self) -> Verdict:
+        """Worked out again from the tests, so that an edited summary cannot hide a failure."""
+        verdicts = {verdict_of(run.tests, run.complete) for run in self.runs}
+        verdicts |= {"failed" for column in self.columns if column.verdict == "failed"}
+        return next(verdict for verdict in _GRAVEST_FIRST if verdict in verdicts)
+
+    @property
+    def models(self) -> str:
+        return figures.listed(c.board.build.model for c in self.columns if c.board.build)
+
+    @property
+    def sentence(self) -> str:
+        outcomes = Counter(test.outcome for test in self.tests)
+        regressed = sum(m.regressed for c in self.columns for m in c.board.metrics.values())
+        parts = {
+            "{} failed": outcomes["failed"],
+            "{} could not run because the lab is broken": outcomes["lab"],
+            "{} passed": outcomes["passed"],
+            "{} skipped": outcomes["skipped"],
+        }
+        told = [(text, number) for text, number in parts.items() if number]
+        words = [
+            text.format(figures.count(number, "test") if index == 0 else f"{number:,}")
+            for index, (text, number) in enumerate(told)
+        ]
+        boards = figures.listed(column.title for column in self.columns)
+        sentence = f"On {boards}, {figures.listed(words) or 'no test ran'}."
+        if regressed:
+            sentence += f" {figures.count(regressed, 'figure')} regressed from the baseline."
+        if not all(run.complete for run in self.runs):
+            sentence += " The run was cut short, so tests may be missing."
+        return sentence
+
+    @property
+    def caveat(self) -> str:
+        """Say which boards were not really there."""
+        stand_ins = [
+            f"{column.title} ran in {'an' if origin == 'emulator' else 'a'} {origin}"
+            for column in self.columns
+            for origin in column.origins
+            if origin in ("emulator", "simulator")
+        ]
+        return f"Not measured on hardware: {figures.listed(stand_ins)}." if stand_ins else ""
+
+    @cached_property
+    def problems(self) -> list[Problem]:
+        titles = {id(test): column.title for column in self.columns for test in column.tests}
+        alike = defaultdict(list)
+        for outcome in ("failed", "lab"):
+            for test in self.tests:
+                if test.outcome == outcome:
+                    alike[titles.get(id(test), ""), outcome, test.message].append(test)
+        return [Problem(board, tuple(tests)) for (board, _, _), tests in alike.items()]
+
+    @cached_property
+    def notes(self) -> list[str]:
+        notes = [f"{c.title}: {note}" for c in self.columns for note in c.unchecked]
+        mended = [test for test in self.tests if test.outcome != "lab"]
+        return notes + [f"recovered in {t.name}: {text}" for t in mended for text in t.incidents]
+
+    @cached_property
+    def metric_groups(self) -> dict[str, list[str]]:
+        return figures.grouped(name for column in self.columns for name in column.board.metrics)
+
+    @property
+    def uses_labels(self) -> bool:
+        return any(m.inputs_from_labels for c in self.columns for m in c.board.metrics.values())
+
+    @cached_property
+    def test_rows(self) -> dict[tuple[str, str], list[Case | None]]:
+        """Each test, by its file and name, with its case in each column."""
+        rows: dict[tuple[str, str], list[Case | None]] = {}
+        for index, column in enumerate(self.columns):
+            for test in column.tests:
+                key = (test.id.partition("::")[0], test.name)
+                rows.setdefault(key, [None] * len(self.columns))[index] = test
+        return rows

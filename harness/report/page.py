@@ -1,0 +1,21 @@
+"""The HTML pages. Templates escape everything, so users' names stay text."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from tinynesy.harness.report import figures
+from tinynesy.harness.report.overview import Overview
+from tinynesy.harness.results import Results
+from tinynesy.harness.text import plain
+from tinynesy.sdk.templates import render
+
+
+def render_page(template: str, overview: Overview, **values: Any) -> str:
+    page = render("tinynesy.harness.report", template, overview=overview, figures=figures, **values)
+    return plain(page)
+
+
+def render_summary(results: Results) -> str:
+    """The part of the run report that needs no script."""
+    return render_page("summary.html.j2", Overview([results]))

@@ -1,0 +1,153 @@
+"""The release report's plots, as SVG in which text stays text."""
+
+from __future__ import annotations
+
+import contextlib
+import io
+import re
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+
+import matplotlib
+from markupsafe import Markup
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import NullLocator, PercentFormatter
+
+from tinynesy.harness.report import figures
+from tinynesy.harness.results import Curve, FormatError, Metric, StepCost
+from tinynesy.harness.text import plain
+
+INK, MUTED, RULE, TRACK = "#1c2430", "#5b6675", "#c9d0d9", "#e9edf2"
+BLUE, ORANGE, GREY, RED = "#2563a8", "#d9822b", "#8792a2", "#b42318"
+WIDTH = 4.9
+ROW = 0.2
+MAX_LABEL = 28
+STYLE = {
+    "svg.fonttype": "none",
+    "svg.hashsalt": "tinynesy",
+    "text.parse_math": False,
+    "text.usetex": False,
+    "font.size": 8.5,
+    "text.color": INK,
+    "axes.edgecolor": RULE,
+    "axes.labelcolor": MUTED,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "xtick.color": RULE,
+    "ytick.color": RULE,
+    "xtick.labelcolor": MUTED,
+    "ytick.labelcolor": INK,
+    "legend.frameon": False,
+}
+
+
+@contextlib.contextmanager
+def styled() -> Iterator[None]:
+    """Draw inside this. It also sets aside the user's own matplotlibrc."""
+    with matplotlib.rc_context(), warnings.catch_warnings():
+        matplotlib.rcdefaults()
+        matplotlib.rcParams.update(STYLE)  # type: ignore[arg-type]
+        # The browser draws the text, with fonts of its own.
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        yield
+
+
+def steps(rows: Sequence[tuple[str, StepCost]], total: float) -> Markup:
+    """A bar to each layer and query. All have one unit."""
+    axes = _rows([name for name, _ in rows])
+    costs = [step.cost for _, step in rows]
+    colours = [BLUE if step.part == "network" else ORANGE for _, step in rows]
+    bars = axes.barh(range(len(rows)), costs, 0.68, color=colours)
+    unit = rows[0][1].unit
+    texts = [
+        figures.show_value(cost / 1e6, "ms") if unit == "ns" else figures.show_number(cost)
+        for cost in costs
+    ]
+    shares = [f"{cost / (total or 1):.0%}" for cost in costs]
+    axes.bar_label(
+        bars, [*map(" · ".join, zip(texts, shares, strict=True))], padding=4, color=MUTED
+    )
+    axes.set_xlim(0, 1.38 * max(costs) or 1)
+    axes.xaxis.set_visible(False)
+    axes.spines["bottom"].set_visible(False)
+    return _svg(axes)
+
+
+def memory(metrics: Mapping[str, Metric]) -> Markup:
+    """How full each region is, with a tick at its budget."""
+    axes = _rows([figures.label(name) for name in metrics], 1.5)
+    for row, (name, metric) in enumerate(metrics.items()):
+        size = metric.available or 1
+        axes.barh(row, 1, 0.56, color=TRACK)
+        over = metric.over_budget or metric.value > size
+        axes.barh(row, min(1, metric.value / size), 0.56, color=RED if over else BLUE)
+        if metric.budget and metric.budget.max is not None and metric.budget.max <= size:
+            axes.vlines(metric.budget.max / size, row - 0.42, row + 0.42, INK, linewidth=1.2)
+        used, available = (figures.show(name, n, metric.unit) for n in (metric.value, size))
+        axes.text(1.03, row, f"{used} of {available}", va="center", color=MUTED)
+    axes.set_xlim(0, 1)
+    axes.xaxis.set_major_formatter(PercentFormatter(1))
+    return _svg(axes)
+
+
+def format_errors(errors: Sequence[FormatError]) -> Markup:
+    """The worst error seen and the bound, for each number format."""
+    axes = _rows([e.format + " (deployed)" * e.deployed for e in errors], 1.6, margin=0.85)
+    values = [value for e in errors for value in (e.worst, e.bound) if value] or [1.0]
+    left, right = min(values) / 30, max(values) * 30
+    for row, error in enumerate(errors):
+        colour = ORANGE if error.deployed else BLUE
+        axes.hlines(row, left, right, TRACK, linewidth=1)
+        if error.bound:
+            axes.plot(error.bound, row, "|", color=INK, markersize=11)
+        if error.worst:
+            axes.plot(error.worst, row, "o", color=colour, markersize=6)
+        text = "loses answers" if error.worst is None else f"{error.worst:.2g}"
+        axes.text(1.02, row, text, va="center", color=MUTED, transform=axes.get_yaxis_transform())
+    axes.set(xscale="log", xlim=(left, right), xlabel="error of the log-probability, nats")
+    axes.xaxis.set_major_formatter(lambda value, _: f"{value:g}")
+    axes.xaxis.set_minor_locator(NullLocator())
+    return _svg(axes)
+
+
+def roc(curves: Sequence[tuple[str, Curve]]) -> Markup:
+    axes = Figure((WIDTH, 3.5), layout="constrained").add_subplot()
+    axes.plot((0, 1), (0, 1), color=RULE, linewidth=0.8)
+    # Dashes too, since reports are printed in grey.
+    looks = {"auroc": (ORANGE, "-"), "auroc.likelihood": (BLUE, "--")}
+    for name, curve in curves:
+        colour, dashes = looks.get(curve.metric, (GREY, ":"))
+        false, true = zip(*curve.points, strict=True)
+        axes.plot(false, true, dashes, color=colour, linewidth=1.8, label=_short(name, 60))
+    axes.set(xlim=(-0.01, 1), ylim=(0, 1.02))
+    axes.set(xlabel="right answers flagged", ylabel="mistakes flagged")
+    for axis in (axes.xaxis, axes.yaxis):
+        axis.set_major_formatter(PercentFormatter(1))
+    axes.tick_params(labelcolor=MUTED)
+    axes.legend(loc="lower right")
+    return _svg(axes)
+
+
+def _rows(names: Sequence[str], pitch: float = 1, margin: float = 0.3) -> Axes:
+    axes = Figure((WIDTH, margin + ROW * pitch * len(names)), layout="constrained").add_subplot()
+    axes.set_yticks(range(len(names)), [_short(name) for name in names])
+    axes.set_ylim(len(names) - 0.4, -0.6)
+    axes.tick_params(axis="y", length=0)
+    axes.spines["left"].set_visible(False)
+    return axes
+
+
+def _short(name: str, limit: int = MAX_LABEL) -> str:
+    name = " ".join(plain(name).split())
+    return name if len(name) <= limit else name[: limit - 1] + "…"
+
+
+def _svg(axes: Axes) -> Markup:
+    figure, text = axes.figure, io.StringIO()
+    assert isinstance(figure, Figure)
+    metadata = dict.fromkeys(("Date", "Creator", "Format", "Type"))
+    figure.savefig(text, format="svg", transparent=True, metadata=metadata)
+    svg = text.getvalue()
+    # Every plot numbers its groups from 1, and a page's ids must differ.
+    return Markup(re.sub(r'<g id="[^"]*"', "<g", svg[svg.index("<svg") :]))

@@ -1,0 +1,182 @@
+"""The release report: one file, with no script, for one or more runs."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import TypeVar
+
+from markupsafe import Markup
+
+from tinynesy.harness.report import figures, plots
+from tinynesy.harness.report.overview import Column, Overview
+from tinynesy.harness.report.page import render_page
+from tinynesy.harness.report.paper import compare_with_paper
+from tinynesy.harness.results import BoardResults, Confusion, Metric, Results, StepCost
+
+T = TypeVar("T")
+
+MAX_BARS = 32
+MAX_MATRIX_CLASSES = 24
+MAX_CONFUSIONS = 15
+NO_ANSWER = "no answer"
+HEADLINES = (
+    ("accuracy",),
+    ("corrected_accuracy", "auroc"),
+    ("latency_ms", "instructions", "cycles", "latency_ms.circuit", "cycles.circuit"),
+    ("flash", "lut"),
+    ("ram", "ff"),
+    ("error",),
+    ("mismatches",),
+)
+"""A board's card shows the first that it has of each, up to four."""
+
+
+@dataclass(frozen=True)
+class Plot:
+    title: str
+    sources: list[tuple[str, str]]
+    """Each board that gave it, and the origin of its figures."""
+    caption: str
+    svg: Markup
+    from_labels: bool = False
+
+
+@dataclass(frozen=True)
+class Matrix:
+    sources: list[tuple[str, str]]
+    from_labels: bool
+    true: list[str]
+    predicted: list[str]
+    counts: list[list[int]]
+    """Empty where there are too many classes to draw."""
+    commonest: list[tuple[str, str, int]]
+
+
+def render_release(runs: Sequence[Results], title: str | None = None) -> str:
+    overview = Overview(runs)
+    columns = overview.columns
+    with plots.styled():
+        drawn = {
+            "steps": [plot for column in columns for plot in _step_plots(column)],
+            "memory": [plot for column in columns for plot in _memory_plots(column)],
+            "formats": list(_format_plots(columns)),
+            "roc": list(_roc_plots(columns)),
+        }
+    return render_page(
+        "release.html.j2",
+        overview,
+        title=title or overview.models or "Test results",
+        plots=drawn,
+        headlines=[_headlines(column.board) for column in columns],
+        matrices=list(_matrices(columns)),
+        paper=compare_with_paper(columns),
+    )
+
+
+def _headlines(board: BoardResults) -> list[tuple[str, Metric]]:
+    firsts = (next((n for n in names if n in board.metrics), None) for names in HEADLINES)
+    return [(name, board.metrics[name]) for name in firsts if name][:4]
+
+
+def _alike(
+    columns: list[Column], part: Callable[[BoardResults], T]
+) -> list[tuple[T, list[Column]]]:
+    """Bit-exact boards give the same curves, which are then drawn once."""
+    groups: dict[str, tuple[T, list[Column]]] = {}
+    for column in columns:
+        if value := part(column.board):
+            groups.setdefault(repr((value, column.board.data)), (value, []))[1].append(column)
+    return list(groups.values())
+
+
+def _sources(columns: list[Column], metric: str) -> list[tuple[str, str]]:
+    return [(c.title, c.board.metrics[metric].origin) for c in columns if metric in c.board.metrics]
+
+
+def _step_plots(column: Column) -> Iterator[Plot]:
+    """Costs of different origin or unit never share an axis."""
+    networks = {step.owner for step in column.board.steps if step.part == "network"}
+    groups: dict[tuple[str, str], list[tuple[str, StepCost]]] = defaultdict(list)
+    for step in column.board.steps:
+        name = f"query {step.owner}"
+        if step.part == "network":
+            name = f"{step.owner} " * (len(networks) > 1) + step.name
+        groups[step.origin, step.unit].append((name, step))
+    for (origin, unit), rows in groups.items():
+        caption = "Layers in blue, queries in orange, in the order that they run."
+        total = sum(step.cost for _, step in rows)
+        if len(rows) > MAX_BARS:
+            caption += f" The costliest {MAX_BARS} of {len(rows):,} are shown."
+            costliest = sorted(range(len(rows)), key=lambda i: -rows[i][1].cost)[:MAX_BARS]
+            rows = [rows[index] for index in sorted(costliest)]
+        title = f"{'Time' if unit == 'ns' else unit.capitalize()} by step"
+        yield Plot(title, [(column.title, origin)], caption, plots.steps(rows, total))
+
+
+def _memory_plots(column: Column) -> Iterator[Plot]:
+    metrics = column.board.metrics
+    ordered = [name for group in figures.grouped(metrics).values() for name in group]
+    if sized := {name: metrics[name] for name in ordered if metrics[name].available}:
+        origins = dict.fromkeys(metric.origin for metric in sized.values())
+        sources = [(column.title, str(origin)) for origin in origins]
+        budgeted = any(metric.budget for metric in sized.values())
+        caption = "The share of each resource in use." + " A tick marks a budget." * budgeted
+        yield Plot("Resources", sources, caption, plots.memory(dict([*sized.items()][:MAX_BARS])))
+
+
+def _format_plots(columns: list[Column]) -> Iterator[Plot]:
+    for errors, group in _alike(columns, lambda board: board.formats):
+        caption = (
+            "Dots: the worst error against float64 on the samples, from each format's bit-exact "
+            "model. Ticks: the bound for any input."
+        )
+        sources = [(column.title, "host") for column in group]
+        title = f"Error of the query {errors[0].query}, by number format"
+        yield Plot(title, sources, caption, plots.format_errors(errors))
+
+
+def _roc_plots(columns: list[Column]) -> Iterator[Plot]:
+    for curves, group in _alike(columns, lambda board: board.roc):
+        metrics = group[0].board.metrics
+        named = []
+        for curve in curves:
+            if curve.points and (metric := metrics.get(curve.metric)):
+                name = figures.label(curve.metric).removeprefix("AUROC of the ").capitalize()
+                mark = f" {figures.FROM_LABELS_MARK}" * metric.inputs_from_labels
+                named.append((f"{name}: {metric.value:.3f}{mark}", curve))
+        if named:
+            yield Plot(
+                "Detecting the model's mistakes",
+                _sources(group, named[0][1].metric),
+                "ROC curves, each with its area.",
+                plots.roc(named),
+                any(metrics[curve.metric].inputs_from_labels for _, curve in named),
+            )
+
+
+def _matrices(columns: list[Column]) -> Iterator[Matrix]:
+    for confusion, group in _alike(columns, lambda board: board.confusion):
+        assert confusion is not None
+        accuracy = group[0].board.metrics.get("accuracy")
+        from_labels = accuracy is not None and accuracy.inputs_from_labels
+        yield _matrix(confusion, _sources(group, "accuracy"), from_labels)
+
+
+def _matrix(confusion: Confusion, sources: list[tuple[str, str]], from_labels: bool) -> Matrix:
+    classes = confusion.classes
+    counts = {
+        (true, len(classes) if said is None else said): n for true, said, n in confusion.cells
+    }
+    predicted = classes + [NO_ANSWER] * any(said is None for _, said, _ in confusion.cells)
+    mistakes = [(classes[t], predicted[p], n) for (t, p), n in counts.items() if t != p]
+    drawn = range(len(classes) if len(classes) <= MAX_MATRIX_CLASSES else 0)
+    return Matrix(
+        sources,
+        from_labels,
+        classes,
+        predicted,
+        [[counts.get((true, said), 0) for said in range(len(predicted))] for true in drawn],
+        sorted(mistakes, key=lambda mistake: -mistake[2])[:MAX_CONFUSIONS],
+    )

@@ -1,0 +1,251 @@
+"""`results.json`: every outcome and figure of one run, and where each came from."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, Literal, TypeAlias
+
+from pydantic import ConfigDict, Field, model_validator
+
+from tinynesy.sdk.device import Origin, Unit
+from tinynesy.sdk.documents import Section, read_json, validate
+from tinynesy.sdk.errors import InputError
+
+FORMAT_VERSION = 1
+RESULTS_FILE = "results.json"
+
+Outcome: TypeAlias = Literal["passed", "failed", "skipped", "lab"]
+Verdict: TypeAlias = Literal["passed", "failed", "lab", "incomplete"]
+Better: TypeAlias = Literal["lower", "higher"]
+
+
+class Record(Section):
+    """Later releases may add keys within a version, so unknown ones are passed over."""
+
+    model_config = ConfigDict(extra="ignore")
+
+
+class Limit(Record):
+    min: float | None = None
+    max: float | None = None
+
+    def allows(self, value: float) -> bool:
+        return (self.min is None or value >= self.min) and (self.max is None or value <= self.max)
+
+
+class Tolerances(Record):
+    """How much worse than the baseline a figure may be."""
+
+    relative: float = 0.05
+    score: float = 0.01
+    """For accuracy and other fractions: a difference, not a share."""
+    host: float = 0.5
+    """For time on the host, which other programs disturb."""
+
+
+class Change(Record):
+    """A figure against the baseline's. `value` is None where the two cannot be compared."""
+
+    value: float | None = None
+    verdict: Literal["same", "better", "regressed", "incomparable"]
+    reason: str = ""
+
+
+class Metric(Record):
+    value: float
+    unit: str
+    origin: Origin
+    better: Better | None = None
+    interval: tuple[float, float] | None = None
+    """For a fraction, its 95% confidence interval. For a cost, the least and greatest window."""
+    available: float | None = None
+    data: str | None = None
+    """The id of the samples, for a figure that means nothing on other samples."""
+    inputs_from_labels: bool = False
+    budget: Limit | None = None
+    baseline: Change | None = None
+
+    @property
+    def over_budget(self) -> bool:
+        return self.budget is not None and not self.budget.allows(self.value)
+
+    @property
+    def regressed(self) -> bool:
+        return self.baseline is not None and self.baseline.verdict == "regressed"
+
+
+class StepCost(Record):
+    part: Literal["network", "circuit"]
+    owner: str
+    name: str
+    operator: str
+    macs: int = 0
+    cost: float = Field(ge=0)
+    unit: Unit
+    origin: Origin
+
+
+class Confusion(Record):
+    classes: list[str]
+    cells: list[tuple[int, int | None, int]]
+    """The true class, the predicted one (None for no answer), and how often. Zeros are left out."""
+
+    @model_validator(mode="after")
+    def _counts_its_own_classes(self) -> Confusion:
+        known = range(len(self.classes))
+        if any(t not in known or (p or 0) not in known or n < 1 for t, p, n in self.cells):
+            raise ValueError("a cell is not a positive count for two of the classes")
+        return self
+
+
+class Curve(Record):
+    """A ROC curve, as pairs of false and true positive rates. Its area is the metric so named."""
+
+    metric: str
+    points: list[tuple[float, float]]
+
+
+class FormatError(Record):
+    """The worst error of one number format on the samples, by its bit-exact model on the host."""
+
+    query: str
+    format: str
+    worst: float | None = Field(ge=0)
+    """In nats. None if the format lost an answer altogether."""
+    bound: float | None = Field(ge=0)
+    deployed: bool
+
+
+class CircuitFacts(Record):
+    query: str
+    """The likelihood, or else the first query."""
+    variables: int
+    log10_p_min: float | None = None
+    root_index: dict[str, int] = {}
+
+
+class DataFacts(Record):
+    id: str
+    source: str
+    samples: int
+    labelled: bool
+    inputs_from_labels: bool
+
+
+class DeviceFacts(Record):
+    origin: Origin
+    description: str
+    clock_hz: float | None = None
+
+
+class BuildFacts(Record):
+    model: str
+    family: str
+    description: str
+    build_id: str
+    generator: str
+    options: dict[str, Any]
+    toolchain: dict[str, str]
+    formats: dict[str, str]
+    firmware_sha256: str | None = None
+
+
+class BoardResults(Record):
+    build: BuildFacts | None = None
+    data: DataFacts | None = None
+    devices: dict[str, DeviceFacts] = {}
+    metrics: dict[str, Metric] = {}
+    steps: list[StepCost] = []
+    confusion: Confusion | None = None
+    roc: list[Curve] = []
+    formats: list[FormatError] = []
+    circuit: CircuitFacts | None = None
+    skipped: dict[str, str] = {}
+    """Why a standard metric is absent."""
+    budgets: dict[str, Limit] = {}
+    """Every limit that was set, whether or not a metric came to meet it."""
+    tolerances: Tolerances = Tolerances()
+    not_compared: dict[str, list[str]] = {}
+    """The baseline's metrics that could not be compared, by the reason."""
+
+    def merged(self, later: BoardResults) -> BoardResults:
+        """Add what one more test found."""
+        update = {key: getattr(later, key) for key in later.model_fields_set}
+        update["devices"] = self.devices | later.devices
+        update["metrics"] = self.metrics | later.metrics
+        update["skipped"] = self.skipped | later.skipped
+        return self.model_copy(update=update)
+
+
+class Case(Record):
+    """One test."""
+
+    id: str
+    name: str
+    board: str | None = None
+    outcome: Outcome
+    message: str = ""
+    seconds: float = 0
+    devices: list[str] = []
+    incidents: list[str] = []
+    log: str | None = None
+    """The path of the whole log, from the folder of this file."""
+    log_tail: list[str] = []
+
+
+class Provenance(Record):
+    generator: str
+    started: str
+    seconds: float = 0
+    command: str
+    host: str
+    platform: str
+    python: str
+    commit: str | None = None
+    uncommitted_changes: bool = False
+    ci_job: str | None = None
+
+
+class BaselineFacts(Record):
+    file: str
+    sha256: str
+    started: str
+    commit: str | None = None
+
+
+class Results(Record):
+    format_version: int = FORMAT_VERSION
+    verdict: Verdict
+    complete: bool
+    """False while the run goes on, and if it was cut short."""
+    provenance: Provenance
+    baseline: BaselineFacts | None = None
+    boards: dict[str, BoardResults]
+    tests: list[Case]
+
+
+def verdict_of(tests: Sequence[Case], complete: bool) -> Verdict:
+    """A real failure comes first: it stands whatever else went wrong, and a rerun won't help."""
+    outcomes = {test.outcome for test in tests}
+    if "failed" in outcomes:
+        return "failed"
+    if "lab" in outcomes:
+        return "lab"
+    tested = any(test.board and test.outcome == "passed" for test in tests)
+    return "passed" if complete and tested else "incomplete"
+
+
+def results_file(path: Path) -> Path:
+    return path / RESULTS_FILE if path.is_dir() else path
+
+
+def read_results(path: Path) -> Results:
+    """Read a results file, or the one in a folder."""
+    path = results_file(path)
+    content = read_json(path, FORMAT_VERSION)
+    if "tests" not in content:
+        raise InputError(
+            f"{path} holds no test results", hint=f"`sdk test` writes them to {RESULTS_FILE}"
+        )
+    return validate(Results, content, path)

@@ -1,0 +1,205 @@
+"""From what the user asked for to a bench for each board. Bad requests are refused here."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from tinynesy.harness.baseline import Baseline, read_baseline
+from tinynesy.harness.bench import Bench
+from tinynesy.harness.budgets import read_budgets
+from tinynesy.harness.lab.inventory import Entry, Lab, read_lab
+from tinynesy.harness.lab.labgrid_pool import LabgridPool
+from tinynesy.harness.lab.pool import LocalPool, Pool, Unshared
+from tinynesy.harness.results import RESULTS_FILE, read_results, results_file
+from tinynesy.sdk.board import Board
+from tinynesy.sdk.build_folder import BUILDS, MANIFEST_FILE, Build, open_build
+from tinynesy.sdk.builder import COMMON_OPTIONS
+from tinynesy.sdk.device import Connection
+from tinynesy.sdk.errors import CheckError, InputError, NesyWarning, ToolError, suggest
+from tinynesy.sdk.files import write_atomic
+from tinynesy.sdk.manifest import BuildOptions
+from tinynesy.sdk.model_files import default_model
+from tinynesy.sdk.project import read_project
+from tinynesy.sdk.registry import all_boards, find_board, target_for
+
+DEFAULT_BOARD = "atom-m5"
+BASELINE_COPY = "baseline.json"
+
+
+@dataclass(frozen=True)
+class Request:
+    """The options of `sdk test`, or of pytest."""
+
+    command: str
+    model: str | None = None
+    boards: Sequence[str] = ()
+    emulate: bool = False
+    ports: Sequence[str] = ()
+    lab: Path | None = None
+    data: Path | None = None
+    limit: int | None = None
+    baseline: Path | None = None
+    folder: Path = Path("results")
+    options: BuildOptions = field(default_factory=BuildOptions)
+
+
+@dataclass(frozen=True)
+class Session:
+    command: str
+    benches: dict[str, Bench]
+    folder: Path
+    baseline: Baseline | None
+
+    def prepare(self) -> None:
+        """Build, and read the data, so that bad input is refused before any board is taken.
+
+        A broken tool is left for the tests to meet, and so appears in the reports.
+        """
+        for bench in self.benches.values():
+            with contextlib.suppress(ToolError, CheckError):
+                _ = bench.samples
+
+
+def open_session(request: Request, worker: bool = False) -> Session:
+    """A `worker` repeats what its controller has done, and leaves the files alone."""
+    if request.emulate + bool(request.ports) + bool(request.lab) > 1:
+        raise InputError("give only one of --emulate, --port and --lab")
+    if request.limit is not None and request.limit < 1:
+        raise InputError(f"--limit must be at least 1, not {request.limit}")
+    if request.folder.exists() and not request.folder.is_dir():
+        raise InputError(f"{request.folder} is a file, and the results need a folder")
+    lab = _lab(request)
+    existing = _existing_build(request)
+    boards = _boards(request, existing, lab)
+    ports = _ports(request.ports, boards)
+    project = read_project(existing.folder if existing else request.model or default_model())
+    known = [board.name for board in all_boards()] if "boards" in project.budgets else []
+    baseline = _baseline(request.baseline, request.folder, worker) if request.baseline else None
+    benches = {
+        board.name: Bench(
+            board=board,
+            source=existing or project.path.absolute(),
+            options=_options_for(board, boards, request.options),
+            builds=BUILDS.absolute(),
+            data=request.data.absolute() if request.data else None,
+            limit=request.limit,
+            budgets=read_budgets(project.budgets, board.name, known, project.path),
+            baseline=baseline.metrics(board.name) if baseline else {},
+            lab=lab or Lab(),
+            pool=_pool(board, request.emulate, ports.get(board.name), lab),
+        )
+        for board in boards
+    }
+    return Session(request.command, benches, request.folder.absolute(), baseline)
+
+
+def _lab(request: Request) -> Lab | None:
+    if request.emulate or request.ports:
+        return None
+    path = request.lab or os.environ.get("NESY_LAB")
+    return read_lab(Path(path)) if path else None
+
+
+def _existing_build(request: Request) -> Build | None:
+    """Return the build that is to be tested as it is, if MODEL is one."""
+    path = Path(request.model or "")
+    if not request.model or not (path.name == MANIFEST_FILE or (path / MANIFEST_FILE).is_file()):
+        return None
+    if request.options != BuildOptions():
+        raise InputError(
+            f"{path} is built already, so build options do not apply",
+            hint="leave them out, or name the model itself",
+        )
+    return open_build(path)
+
+
+def _boards(request: Request, existing: Build | None, lab: Lab | None) -> list[Board]:
+    names = list(request.boards)
+    if existing:
+        built_for = existing.board.name
+        if other := [n for n in names if n != built_for and find_board(n).name != built_for]:
+            raise InputError(f"{request.model} was built for {built_for}, not {other[0]}")
+        return [existing.board]
+    if lab and not names:
+        names = [entry.board for entry in lab.devices.values() if entry.board]
+        if not names:
+            raise InputError(f"{lab.path} names no board", hint="choose one with --board")
+    boards: dict[str, Board] = {}
+    for board in [find_board(name) for name in dict.fromkeys(names)] or [_last_board()]:
+        if boards.setdefault(board.name, board).path.resolve() != board.path.resolve():
+            raise InputError(f"{board.path} and {boards[board.name].path} have the same name")
+    return list(boards.values())
+
+
+def _last_board() -> Board:
+    try:
+        return open_build().board
+    except InputError:
+        return find_board(DEFAULT_BOARD)
+
+
+def _ports(given: Sequence[str], boards: Sequence[Board]) -> dict[str, str]:
+    names = {board.name.casefold(): board.name for board in boards}
+    linked = [board.name for board in boards if board.family != "host"] or [boards[0].name]
+    ports: dict[str, str] = {}
+    for text in given:
+        name, equals, port = text.partition("=")
+        if not equals or "/" in name:  # A URL's options have equals signs of their own.
+            if len(linked) > 1:
+                raise InputError(
+                    f"--port {text} could be any of {', '.join(linked)}",
+                    hint=f"write --port {linked[0]}={text}",
+                )
+            name, port = linked[0], text
+        if name.casefold() not in names:
+            hint = suggest(name, names.values())
+            raise InputError(f"--port {text}: {name} is not a board under test", hint=hint)
+        if not port or ports.setdefault(names[name.casefold()], port) != port:
+            raise InputError(f"give {name} one port", hint="a pool of boards needs a lab file")
+    return ports
+
+
+def _pool(board: Board, emulate: bool, port: str | None, lab: Lab | None) -> Pool:
+    entries = lab.devices_of(board.name) if lab else {}
+    serial = target_for(board).serial
+    if board.family == "host" and not entries and not port:
+        return Unshared("host", Connection())
+    if emulate:
+        return Unshared("emulator", Connection(emulate=True))
+    if lab and lab.labgrid and not entries:
+        return LabgridPool(lab, board.name, serial)
+    if lab:
+        return LocalPool(lab, board.name, entries)
+    if port := port or (os.environ.get("ESPPORT") if serial else None):
+        return LocalPool(Lab(), board.name, {port: Entry(port=port)})
+    if serial:
+        raise InputError(
+            f"nothing says where the {board.name} is",
+            hint="give --port or --lab for a real board, or --emulate",
+        )
+    # The tests may be running on the board itself, which is then reached with no address.
+    return LocalPool(Lab(), board.name, {board.name: Entry.model_construct()})
+
+
+def _options_for(board: Board, boards: Sequence[Board], options: BuildOptions) -> BuildOptions:
+    """Drop the options that are meant for another board of the run, such as --synth."""
+    others = {name for other in boards for name in target_for(other).options}
+    foreign = others - target_for(board).options - COMMON_OPTIONS
+    return BuildOptions(**options.model_dump(exclude=foreign))
+
+
+def _baseline(path: Path, folder: Path, worker: bool) -> Baseline:
+    path, copy = results_file(path), folder / BASELINE_COPY
+    if path.resolve() != (folder / RESULTS_FILE).resolve():
+        return read_baseline(path)
+    if not worker:
+        read_results(path)
+        write_atomic(copy, path.read_bytes())
+        message = f"this run replaces {path}; the baseline is kept as {copy}"
+        warnings.warn(message, NesyWarning, stacklevel=1)
+    return read_baseline(copy)

@@ -1,0 +1,91 @@
+"""Running the standard suite for `sdk test`, apart from any pytest set-up that the user has."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import sys
+from pathlib import Path
+from unittest import mock
+
+import pytest
+
+from tinynesy.harness import plugin
+from tinynesy.harness.activation import COLLECTOR, HTML_FILE, JUNIT_FILE
+from tinynesy.harness.report import figures
+from tinynesy.harness.report.terminal import summary_lines
+from tinynesy.harness.results import RESULTS_FILE, Case, read_results
+from tinynesy.harness.session import Request, Session, open_session
+from tinynesy.sdk.cli.output import print_json
+from tinynesy.sdk.errors import CheckError, InputError, LabError, ToolError
+
+INTERRUPTED = 130
+_HERE = Path(__file__).parent
+_ARGUMENTS = (
+    *(str(_HERE / "suite.py"), "-c", os.devnull, f"--rootdir={_HERE}", f"--confcutdir={_HERE}"),
+    *("--noconftest", "--import-mode=importlib", "--assert=plain", "--capture=no"),
+    *("-pno:terminal", "-pno:cacheprovider", "-pno:warnings", "-pno:faulthandler"),
+    *("-ppytest_metadata.plugin", "-ppytest_html.plugin", "-ojunit_suite_name=tinynesy"),
+)
+_ENVIRONMENT = {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "PYTEST_ADDOPTS": "", "PYTEST_PLUGINS": ""}
+
+
+def run_suite(request: Request, as_json: bool) -> int:
+    """Run the suite, print its outcome, and return the exit status."""
+    session = open_session(request)
+    session.prepare()
+    driver = _Driver(session)
+    with (
+        mock.patch.dict(os.environ, _ENVIRONMENT),
+        contextlib.redirect_stdout(sys.stderr if as_json else sys.stdout),
+    ):
+        status = pytest.main(list(_ARGUMENTS), [plugin, driver])
+    if driver.error:
+        raise driver.error
+    if status not in (pytest.ExitCode.OK, 1, 2, LabError.exit_status):
+        raise ToolError(f"pytest could not run the suite (status {status})")
+    results = read_results(session.folder)
+    if as_json:
+        print_json(results.model_dump(mode="json"))
+    else:
+        print("", *summary_lines(results, request.folder, with_failures=True), sep="\n")
+        print(f"Wrote {HTML_FILE}, {JUNIT_FILE} and {RESULTS_FILE} in {request.folder}")
+    if status == pytest.ExitCode.INTERRUPTED:
+        return INTERRUPTED
+    return {"passed": 0, "failed": CheckError.exit_status}.get(
+        results.verdict, LabError.exit_status
+    )
+
+
+class _Driver:
+    """Stands in for pytest's command line and terminal."""
+
+    def __init__(self, session: Session) -> None:
+        self._session = session
+        self._width = max(map(len, session.benches))
+        self.error: BaseException | None = None
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_cmdline_main(self, config: pytest.Config) -> None:
+        config.stash[plugin.SESSION] = self._session
+
+    def pytest_sessionstart(self, session: pytest.Session) -> None:
+        session.config.stash[COLLECTOR].on_case = self._print
+
+    def pytest_runtest_makereport(self, item: pytest.Item, call: pytest.CallInfo[None]) -> None:
+        """A target can refuse a request only when it is asked to connect."""
+        if call.excinfo and isinstance(call.excinfo.value, InputError):
+            self.error = call.excinfo.value
+            item.session.shouldfail = "bad input"
+
+    def pytest_internalerror(self, excinfo: pytest.ExceptionInfo[BaseException]) -> bool:
+        """A full disk, say. The `sdk` command knows how to tell it."""
+        self.error = excinfo.value
+        return True
+
+    def _print(self, case: Case) -> None:
+        detail = case.message if case.outcome == "skipped" else f"{case.seconds:.1f} s"
+        outcome = figures.OUTCOMES[case.outcome]
+        print(
+            f"{case.board or '':{self._width}}  {case.name:15} {outcome:10}  {detail}", flush=True
+        )

@@ -1,0 +1,90 @@
+"""The standard suite, which `sdk test` runs.
+
+To run it with your own tests, put `from tinynesy.harness.suite import *` in a test file.
+"""
+
+# ruff: noqa: PT019  (the underscore marks the fixture as private, not as unused)
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import pytest
+
+from tinynesy.harness.measure import accuracy, agreement, latency, precision, resources
+from tinynesy.sdk.errors import CheckError
+
+if TYPE_CHECKING:
+    from tinynesy.harness.trial import Trial
+
+__all__ = [
+    "test_accuracy",
+    "test_agreement",
+    "test_checker",
+    "test_clock",
+    "test_files",
+    "test_latency",
+    "test_precision",
+    "test_resources",
+    "test_self_test",
+    "test_stack",
+]
+
+
+def test_files(_nesy_trial: Trial) -> None:
+    """The build's files are as the build left them."""
+    build = _nesy_trial.bench.build
+    if changed := build.changed_files():
+        raise CheckError(
+            f"{build.folder} has changed since it was built", changed[:10], hint="build it again"
+        )
+
+
+def test_self_test(_nesy_trial: Trial) -> None:
+    """The device gets the vectors in its own image right."""
+    _nesy_trial.device.self_test()
+
+
+def test_agreement(_nesy_trial: Trial) -> None:
+    """The device equals the bit-exact reference, in every output and after every layer."""
+    agreement.check(_nesy_trial)
+
+
+def test_precision(_nesy_trial: Trial) -> None:
+    """Each query is within its number format's bound of the float64 answer."""
+    precision.check(_nesy_trial)
+
+
+@pytest.mark.accuracy
+def test_accuracy(_nesy_trial: Trial) -> None:
+    """Top-1 accuracy on the labelled samples."""
+    accuracy.measure_accuracy(_nesy_trial)
+
+
+@pytest.mark.accuracy
+def test_checker(_nesy_trial: Trial) -> None:
+    """How well the circuit's scores tell the model's mistakes from its right answers."""
+    accuracy.measure_checker(_nesy_trial)
+
+
+@pytest.mark.latency
+def test_latency(_nesy_trial: Trial) -> None:
+    """The cost of an inference, timed on the device."""
+    latency.measure(_nesy_trial)
+
+
+@pytest.mark.latency
+def test_clock(_nesy_trial: Trial) -> None:
+    """The device's clock keeps the host's time."""
+    latency.check_clock(_nesy_trial)
+
+
+@pytest.mark.resources
+def test_resources(_nesy_trial: Trial) -> None:
+    """Flash and RAM, or LUTs, flip-flops and block RAM."""
+    resources.measure(_nesy_trial)
+
+
+@pytest.mark.resources
+def test_stack(_nesy_trial: Trial) -> None:
+    """The call stack's high-water mark."""
+    resources.measure_stack(_nesy_trial)
