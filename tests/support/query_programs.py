@@ -12,7 +12,7 @@ STRICT = ("-std=c99", "-pedantic", "-Wall", "-Wextra", "-Wshadow", "-Werror")
 
 
 class QueryProgram:
-    """`answers(i, states, soft)` runs plan `i`, in an arena of exactly the size that it asked for."""
+    """`answers(i, states, soft)` runs plan `i`, in an arena of exactly the size it asks for."""
 
     def __init__(self, plans, folder, compiler="gcc", flags=("-O2",)):
         self.plans, self.program = plans, folder / "queries"

@@ -20,9 +20,6 @@ from tinynesy.sdk.circuit.formats.tape import Tape, lower
 
 Floats: TypeAlias = NDArray[np.float64]
 
-SOFT_RANGE = (-149 * math.log(2), 128 * math.log(2))
-"""Soft evidence may be any finite float32."""
-
 _INEXACT = 1e-300
 """An error too small to count, which marks a value as one that is not exactly 1."""
 
@@ -66,7 +63,8 @@ class Computation:
     tape: Tape
     summing: bool
     """Whether both terms of a sum can count. If not, a result is one product of weights."""
-    soft: bool
+    soft_range: tuple[float, float] | None
+    """The least and the greatest soft evidence, if there is any. It may also be 0 or 1."""
 
     @cached_property
     def span(self) -> Span:
@@ -75,20 +73,20 @@ class Computation:
 
     def span_of(self, logs: Floats, slip: float = 0.0) -> Span:
         """The same for other weights, each of which may bring a further error of `slip`."""
-        lowest, highest = SOFT_RANGE if self.soft else (0.0, 0.0)
+        least, greatest = self.soft_range or (1, 1)
         down, up = -logs, logs
         if not self.summing:
             # With no credit for a weight that pulls the other way, any order of factors is safe.
             down, up = np.maximum(down, 0), np.maximum(up, 0)
         return Span(
-            -self._peak(_Logs(), down + slip, -lowest),
-            self._peak(_Logs(self.summing), up + slip, highest),
+            -self._peak(_Logs(), down + slip, -math.log(min(least, 1))),
+            self._peak(_Logs(self.summing), up + slip, math.log(max(greatest, 1))),
         )
 
     def drift(self, weight_errors: Floats, rounding: float) -> float:
         """Bound the error of any value, when each operation may be off by `rounding` nats."""
         arithmetic = _Errors(rounding, self.summing)
-        inputs = np.full((self.tape.indicators, 1), _INEXACT * self.soft)
+        inputs = np.full((self.tape.indicators, 1), _INEXACT if self.soft_range else 0.0)
         values = sweep(self.tape, arithmetic, weight_errors + _INEXACT, inputs)
         return float(values[self.tape.outputs].max())
 

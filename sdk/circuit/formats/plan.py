@@ -19,10 +19,15 @@ from tinynesy.sdk.circuit.formats.guards import compile_paths
 from tinynesy.sdk.circuit.formats.log16 import Log16
 from tinynesy.sdk.circuit.formats.number_format import NumberFormat
 from tinynesy.sdk.circuit.formats.path import Paths
+from tinynesy.sdk.circuit.formats.refusals import (
+    USE_AUTO,
+    refuse_unanswerable,
+    why_no_path,
+    why_sums,
+)
 from tinynesy.sdk.circuit.formats.scaled32 import Scaled32
 from tinynesy.sdk.circuit.formats.sweep import Values
 from tinynesy.sdk.circuit.formats.tape import Tape, lower
-from tinynesy.sdk.circuit.properties import check
 from tinynesy.sdk.circuit.query import Query
 from tinynesy.sdk.errors import InputError, NesyWarning, suggest
 
@@ -30,10 +35,9 @@ FORMATS: dict[str, type[NumberFormat]] = {
     kind.name: kind for kind in (Float64, Root32, Root16, Log16, Scaled32, Uniform32)
 }
 EVALUATORS = ("auto", "sweep", "path")
-MAX_MAP_ASSIGNMENTS = 4096
-"""A device may need a sweep for each."""
 MAX_LOG_RANGE = 100_000_000
 """In nats. It keeps every exponent and every cost within 32 bits."""
+ANY_FLOAT32 = (2.0**-149, 2.0**128)
 
 _ANALYSIS_ERROR = 1e-12
 """For each nat of range: the analysis and the weights' roots are themselves in float64."""
@@ -97,21 +101,20 @@ def plan_query(
     fabric: bool = False,
     max_error: float | None = None,
     evaluator: str = "auto",
+    soft_range: tuple[float, float] = ANY_FLOAT32,
 ) -> Plan:
-    """Return a plan whose answers are right for every input, or refuse with InputError."""
+    """Return a plan whose answers are right for every input, or refuse with InputError.
+
+    `soft_range` is the least and the greatest soft evidence, besides 0, that the bound covers.
+    """
     format = _known("number format", format, ["auto", *FORMATS])
     evaluator = _known("evaluator", evaluator, list(EVALUATORS))
-    _check_query(circuit, query)
-    plans = []
+    plans, may_walk = [], not fabric and not why_no_path(circuit, query)
     for name in _preferred(circuit, query, fabric) if format == "auto" else [format]:
-        # Naming a format that can sum asks for marginals wherever an input is missing.
-        walks = format == "auto" or not FORMATS[name].sums
-        chosen = evaluator
-        if evaluator == "auto":
-            chosen = (
-                "path" if walks and not fabric and not _why_no_path(circuit, query) else "sweep"
-            )
-        plan = fit_plan(circuit, query, FORMATS[name], chosen, fabric)
+        # Naming a format that can sum asks for a marginal wherever an input is missing.
+        walks = may_walk and (format == "auto" or not FORMATS[name].sums)
+        chosen = evaluator if evaluator != "auto" else "path" if walks else "sweep"
+        plan = fit_plan(circuit, query, FORMATS[name], chosen, fabric, soft_range)
         if max_error is None or (plan.error_bound is not None and plan.error_bound <= max_error):
             if plan.error_bound is None:
                 warnings.warn(_range_warning(plan), NesyWarning, stacklevel=2)
@@ -131,41 +134,26 @@ def fit_plan(
     kind: type[NumberFormat],
     evaluator: str = "sweep",
     fabric: bool = False,
+    soft_range: tuple[float, float] = ANY_FLOAT32,
 ) -> Plan:
-    """Plan a query that the circuit can answer in one format, and warn of nothing."""
-    why_sums = _why_sums(circuit, query)
-    if why_sums and not kind.sums:
-        raise InputError(
-            f"{kind.name} cannot answer this query: {why_sums}",
-            [f"{kind.name} is exact only where a single path of the circuit counts"],
-            hint="use the format auto or scaled32",
-        )
-    if query.soft and not kind.takes_soft:
-        raise InputError(
-            f"{kind.name} cannot answer this query: it takes soft evidence",
-            hint="use the format auto or scaled32",
-        )
-    why_no_path = _why_no_path(circuit, query)
-    if evaluator == "path" and why_no_path:
-        raise InputError(
-            f"the path evaluator cannot answer this query: {why_no_path}",
-            hint="use the evaluator auto or sweep",
-        )
-    on_fabric = fabric and kind.in_fabric and not why_no_path
-    complete = not why_no_path and (on_fabric or evaluator == "path" or not kind.sums)
+    """Plan a query in one format, whatever its error, and warn of nothing."""
+    refuse_unanswerable(circuit, query, kind, evaluator)
+    one_path = not why_no_path(circuit, query)
+    on_fabric = fabric and kind.in_fabric and one_path
+    complete = one_path and (on_fabric or evaluator == "path" or not kind.sums)
     outcomes = tuple(int(circuit.first_indicator[v]) + state for v, state in query.outcomes)
     try:
         scaled = kind.rescale(circuit)
         tape = lower(scaled.circuit, outcomes, query.exclusive)
         summing = not complete and query.kind != "mpe"
-        computation = Computation(scaled.circuit, tape, summing, query.soft)
+        computation = Computation(scaled.circuit, tape, summing, soft_range if query.soft else None)
         if max(-computation.span.low, computation.span.high) > MAX_LOG_RANGE:
             raise InputError(f"the logarithm of a value passes the limit of {MAX_LOG_RANGE:,}")
         numbers = kind.fit(computation, on_fabric)
     except InputError as error:
         raise InputError(
             f"{kind.name} cannot hold this circuit: {error.message}",
-            hint="use the format auto or scaled32",
+            hint=USE_AUTO,
         ) from None
     weights = numbers.encode(scaled.circuit.weight)
     return Plan(
@@ -212,54 +200,8 @@ def _preferred(circuit: Circuit, query: Query, fabric: bool) -> list[str]:
     """Return the formats that `auto` may take, fastest first."""
     general = [Scaled32.name, Float64.name]
     if fabric:
-        return general if _why_no_path(circuit, query) else [Log16.name, *general]
-    return general if query.soft or _why_sums(circuit, query) else [Root32.name, *general]
-
-
-def _why_sums(circuit: Circuit, query: Query) -> str:
-    """Say why a query adds probabilities, or return an empty string."""
-    if query.kind == "mpe":
-        return ""
-    if query.kind != "likelihood":
-        return f"a {query.kind} query sums over missing inputs"
-    for index, variable in enumerate(circuit.variables):
-        if variable.hidden or index in query.unobserved:
-            cause = "is hidden" if variable.hidden else "is fed by nothing"
-            return f"'{variable.name}' {cause}, which makes it a marginal"
-    if not (properties := check(circuit)).deterministic:
-        return f"the circuit is not shown to be deterministic ({properties.reason})"
-    return ""
-
-
-def _why_no_path(circuit: Circuit, query: Query) -> str:
-    if query.kind == "mpe":
-        return "an mpe query compares many paths"
-    return _why_sums(circuit, query) or ("it takes soft evidence" if query.soft else "")
-
-
-def _check_query(circuit: Circuit, query: Query) -> None:
-    properties = check(circuit)
-    if not (properties.smooth and properties.decomposable):
-        raise InputError(f"a circuit must be smooth and decomposable, and {properties.reason}")
-    if not circuit.variables:
-        raise InputError("the circuit has no variables, so there is nothing to ask it")
-    if query.kind == "mpe" and not properties.deterministic:
-        raise InputError(
-            f"MPE needs a deterministic circuit, and {properties.reason}",
-            hint="ask for MAP over a few variables",
-        )
-    if query.kind == "posterior" and not query.outcomes:
-        raise InputError("a posterior query needs at least one outcome")
-    if query.kind == "map":
-        if not 0 < len(set(query.variables)) == len(query.variables):
-            raise InputError("a MAP query needs at least one variable, each named once")
-        count = math.prod(len(circuit.variables[v].states) for v in query.variables)
-        if count > MAX_MAP_ASSIGNMENTS:
-            raise InputError(
-                f"the {len(query.variables)} variables of a MAP query have more than "
-                f"{MAX_MAP_ASSIGNMENTS:,} joint states, which is the limit on a device",
-                hint="name fewer variables, or ask for MPE",
-            )
+        return general if why_no_path(circuit, query) else [Log16.name, *general]
+    return general if query.soft or why_sums(circuit, query) else [Root32.name, *general]
 
 
 def _known(what: str, name: str, known: list[str]) -> str:

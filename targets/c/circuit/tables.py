@@ -15,6 +15,7 @@ from tinynesy.targets.c.code import c_literal, c_values
 
 SHAPE_BITS = 3
 ROWS_A_LINE = 3
+MAX_SHORT_INDEX = 0xFFFF
 POINTER_BYTES = 8
 """The most that a pointer takes, so that one arena size suits every processor."""
 
@@ -123,7 +124,7 @@ def path_layout(plan: Plan, paths: Paths) -> Layout:
 
 
 def _index_type(largest: int) -> np.dtype[Any]:
-    return np.dtype(np.uint16 if largest <= 0xFFFF else np.uint32)
+    return np.dtype(np.uint16 if largest <= MAX_SHORT_INDEX else np.uint32)
 
 
 def _interleaved(columns: Iterable[ArrayLike | None]) -> NDArray[np.int64]:

@@ -16,8 +16,10 @@ from tinynesy.sdk.circuit.formats.plan import FORMATS, plan_query
 from tinynesy.sdk.circuit.io import read_circuit
 from tinynesy.sdk.circuit.query import Query, Status
 from tinynesy.sdk.errors import NesyWarning
+from tinynesy.targets.c.circuit import tables
 from tinynesy.targets.c.circuit.emitter import emit_query
 
+SANITISED = ("-O0", "-fsanitize=address,undefined", "-fno-sanitize-recover=all")
 POSTERIOR = Query("posterior", outcomes=((0, 0), (0, 1), (3, 1)), soft=True)
 EXCLUSIVE = Query("posterior", outcomes=((1, 1), (2, 0), (4, 1)), exclusive=True)
 MAP = Query("map", variables=(4, 0, 2), soft=True)
@@ -82,7 +84,7 @@ def has_fma():
 @pytest.mark.parametrize(
     ("compiler", "flags"),
     [
-        ("gcc", ("-O0", "-fsanitize=address,undefined", "-fno-sanitize-recover=all")),
+        ("gcc", SANITISED),
         ("gcc", ("-O2", "-march=native", "-ffp-contract=fast")),
         ("clang-22", ("-O2", "-march=native", "-ffp-contract=fast", "-funsigned-char")),
     ],
@@ -104,15 +106,15 @@ def test_generated_c_gives_the_bytes_of_the_model(tmp_path, compiler, flags):
     assert seen == set(Status)
 
 
-@pytest.mark.parametrize("evaluator", ["sweep", "path"])
-def test_tables_too_long_for_16_bit_indices_still_answer(tmp_path, evaluator):
-    plan = plan_query(chain_circuit(17_000), Query(), evaluator=evaluator)
-    assert "typedef uint32_t nesy_index" in emit_query(plan, "q").files["q.c"]
-    states = random_evidence(np.random.default_rng(0), plan.circuit.variables, 3, missing=0)
-    changes = (np.diff(states) != 0).sum(axis=1)
-    exact = np.log(0.5) + changes * np.log(0.1) + (16_999 - changes) * np.log(0.9)
-    answers = QueryProgram([plan], tmp_path, flags=["-O0"]).answers(0, states)
-    assert np.abs(answers["log_probability"] - exact).max() <= plan.error_bound
+def test_tables_too_long_for_16_bit_indices_give_the_same_answers(tmp_path, monkeypatch):
+    monkeypatch.setattr(tables, "MAX_SHORT_INDEX", 0)
+    chosen = [plans()[index] for index in (2, 5, 17, 19, 20, 31)]
+    program = QueryProgram(chosen, tmp_path, flags=SANITISED)
+    for index, plan in enumerate(chosen):
+        assert "typedef uint32_t nesy_index" in (tmp_path / f"q{index}.c").read_text()
+        states, soft = evidence(plan, np.random.default_rng(index))
+        expected = plan.evaluate(states, soft)
+        assert program.answers(index, states, soft).tobytes() == expected.tobytes()
 
 
 def test_a_published_psdd_is_within_1e_4_nats_in_c(tmp_path, reference_data):
