@@ -29,8 +29,8 @@ def unnormalised(circuit, seed, spread):
 def checksum_circuit(seed, variables, modulus=2, balanced=False):
     """Return an SDD whose primes are sums modulo `modulus`, which no single variable decides.
 
-    The sum of all variables is never 0. Unless `balanced` the vtree is left-linear, on which
-    backtracking without memory takes exponential time.
+    The sum of all variables is never 0. Unless `balanced`, the vtree is a left-linear chain of
+    pairs, so that primes nest as deep as there are pairs.
     """
     rng = np.random.default_rng(seed)
     states = tuple(map(str, range(modulus)))
@@ -41,12 +41,13 @@ def checksum_circuit(seed, variables, modulus=2, balanced=False):
 
     parts = [[builder.leaf(v, state) for state in range(modulus)] for v in range(variables)]
     while len(parts) > 1:
+        pairing = len(parts) > (variables + 1) // 2
         primes, subs = parts.pop(0), parts.pop(0)
         joined = [
             mixed([builder.product([primes[p], subs[total - p]]) for p in range(modulus)])
             for total in range(modulus)
         ]
-        parts.insert(len(parts) if balanced else 0, joined)
+        parts.insert(len(parts) if balanced or pairing else 0, joined)
     return builder.finish(mixed(parts[0][1:]))
 
 

@@ -51,20 +51,15 @@ class Plan:
     query: Query
     numbers: NumberFormat
     evaluator: str
-    tape: Tape
-    paths: Paths | None
-    """The tables of the `path` evaluator."""
+    computation: Computation
     weights: NDArray[Any]
     """The weight of each of the circuit's edges, as the device stores it."""
     log_offset: int
     """What undoes a rescaling of the weights, added to the logarithm. In units of 2^-31 nats."""
     complete: bool
     """Whether a missing input is an error."""
-    summing: bool
-    """Whether both terms of a sum can count."""
     on_fabric: bool
     """Whether FPGA logic answers the query, and not a processor."""
-    span: Span
     error_bound: float | None
     """The worst error of `log_probability` over all inputs, in nats. None if it can underflow."""
 
@@ -75,6 +70,15 @@ class Plan:
     @property
     def root_index(self) -> int:
         return self.numbers.root_index
+
+    @property
+    def tape(self) -> Tape:
+        return self.computation.tape
+
+    @cached_property
+    def paths(self) -> Paths | None:
+        """The tables of the `path` evaluator."""
+        return compile_paths(self.computation.circuit) if self.evaluator == "path" else None
 
     @cached_property
     def answer_dtype(self) -> np.dtype[np.void]:
@@ -161,14 +165,11 @@ def fit_plan(
         query=query,
         numbers=numbers,
         evaluator=evaluator,
-        tape=tape,
-        paths=compile_paths(scaled.circuit) if evaluator == "path" else None,
+        computation=computation,
         weights=weights,
         log_offset=round(-scaled.log_factor * 2**logarithm.FRACTION_BITS),
         complete=complete,
-        summing=summing,
         on_fabric=on_fabric,
-        span=computation.span,
         error_bound=_error_bound(computation, numbers, weights, scaled.log_factor),
     )
 
@@ -214,6 +215,6 @@ def _range_warning(plan: Plan) -> str:
     cause = "with small soft evidence, " if plan.query.soft else ""
     return (
         f"{plan.format} can underflow on this circuit: {cause}values go down to "
-        f"1e{plan.span.low / math.log(10):.0f}, and an input that rare is reported as impossible; "
+        f"1e{plan.computation.span.low / math.log(10):.0f}, and an input that rare is reported as impossible; "
         "the format auto has no such limit"
     )

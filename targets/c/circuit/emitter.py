@@ -24,7 +24,7 @@ def emit_query(plan: Plan, name: str) -> Code:
     macros = {
         "NESY_VARIABLE_COUNT": len(counts),
         "NESY_COMPLETE": int(plan.complete),
-        "NESY_SUMMING": int(plan.summing),
+        "NESY_SUMMING": int(plan.computation.summing),
         "NESY_WEIGHT_BYTES": weights.itemsize,
         "NESY_LOG_OFFSET": f"INT64_C({plan.log_offset})",
         **plan.numbers.macros(),
