@@ -1,0 +1,79 @@
+"""Finding a Python that can import pynq, whose pins rule out TensorFlow and labgrid."""
+
+from __future__ import annotations
+
+import importlib.util
+import os
+import shutil
+import sys
+import warnings
+from pathlib import Path
+
+from tinynesy.sdk.errors import NesyWarning, ToolError
+from tinynesy.sdk.progress import progress
+from tinynesy.sdk.tools import Requirement, Tool, run_program
+from tinynesy.targets.fpga.cache import cached
+
+# pynq 4 cannot read the hand-off files of a PYNQ-Z2, and pynq 3 cannot use pycparser 3.
+REQUIREMENTS = ("pynq==3.1.2", "pycparser<3")
+NEWEST_PYTHON = (3, 12)
+"""The last for which pynq's numpy and grpcio have wheels."""
+INSTALL_SECONDS = 1200
+
+CHOSEN = Tool((), "NESY_PYNQ_PYTHON", "to run pynq", "install pynq in an environment")
+
+
+def pynq_python() -> str:
+    """Return the interpreter that the user named, this one, or one made for the purpose."""
+    if os.environ.get(CHOSEN.variable):
+        return CHOSEN.path()
+    if importlib.util.find_spec("pynq"):
+        return sys.executable
+    return str(
+        cached("pynq", [*REQUIREMENTS, sys.base_prefix, sys.version], _create) / "bin/python"
+    )
+
+
+def pynq_requirement() -> Requirement:
+    here = sys.executable if importlib.util.find_spec("pynq") else None
+    return Requirement(
+        "pynq",
+        "to drive or simulate a PYNQ board",
+        CHOSEN.locate() if os.environ.get(CHOSEN.variable) else here,
+        f"none: the first use installs it in the cache, unless {CHOSEN.variable} names a Python",
+        optional=True,
+    )
+
+
+def _create(folder: Path) -> None:
+    warnings.warn(
+        f"installing {REQUIREMENTS[0]} once, in an environment of its own at {folder}; "
+        f"to use one of yours, set {CHOSEN.variable} to its python",
+        NesyWarning,
+        stacklevel=1,
+    )
+    python = folder / "bin/python"
+    base = (
+        sys.executable
+        if sys.version_info[:2] <= NEWEST_PYTHON
+        else "python{}.{}".format(*NEWEST_PYTHON)
+    )
+    commands: list[list[str | Path]]
+    if uv := shutil.which("uv"):
+        commands = [
+            [uv, "venv", "--no-project", "--python", base, folder],
+            [uv, "pip", "install", "--compile-bytecode", "--python", python, *REQUIREMENTS],
+        ]
+    else:
+        commands = [[base, "-m", "venv", folder], [python, "-m", "pip", "install", *REQUIREMENTS]]
+    try:
+        with progress("Installing pynq"):
+            for command in commands:
+                run_program(command, folder, INSTALL_SECONDS)
+    except ToolError as error:
+        raise ToolError(
+            f"pynq could not be installed: {error.message}",
+            error.details,
+            hint=f"install {' '.join(map(repr, REQUIREMENTS))} under Python 3.10 to 3.12, "
+            f"and set {CHOSEN.variable} to that python",
+        ) from None

@@ -1,0 +1,169 @@
+"""Writing a build folder's sources."""
+
+from __future__ import annotations
+
+import shutil
+from collections.abc import Mapping
+from importlib import resources
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tinynesy.sdk.circuit.circuit import Circuit, States
+from tinynesy.sdk.circuit.formats.plan import Plan
+from tinynesy.sdk.circuit.inference import sample
+from tinynesy.sdk.errors import InputError
+from tinynesy.sdk.manifest import Resource
+from tinynesy.sdk.progress import progress
+from tinynesy.sdk.target import Job, Product
+from tinynesy.sdk.templates import render
+from tinynesy.targets.c.code import c_literal, c_type
+from tinynesy.targets.c.host.compiler import FLAGS
+from tinynesy.targets.c.host.shim import library_code
+from tinynesy.targets.c.stack.names import members
+from tinynesy.targets.fpga.dataflow import lower
+from tinynesy.targets.fpga.engine import choose_engine
+from tinynesy.targets.fpga.hls import hls_files
+from tinynesy.targets.fpga.program import Program
+from tinynesy.targets.fpga.runtime import driver
+from tinynesy.targets.fpga.settings import PROCESSORS, Settings
+from tinynesy.targets.fpga.tools import package_version
+from tinynesy.targets.fpga.vivado import vivado_files
+
+PACKAGE = "tinynesy.targets.fpga"
+TEST_VECTORS = 32
+
+
+def write_project(job: Job, settings: Settings) -> Product:
+    plans = job.deployment.plans
+    offloaded = [name for name, plan in plans.items() if plan.on_fabric]
+    processor = PROCESSORS.get(settings.processor)
+    _check_offloaded(job, offloaded, has_processor=processor is not None)
+    design = _write_fabric(job, settings, offloaded) if offloaded else None
+    code = library_code(job, offloaded)
+    code.write(job.folder / "arm")
+    shutil.copyfile(driver.__file__, job.folder / "driver.py")
+
+    notes = _notes(job, design, "the ARM cores" if processor else "the host")
+    values = {"board": job.board.name, "design": design, "processor": processor, "notes": notes}
+    _write(job.folder, {"README.md": render(PACKAGE, "README.md.j2", **values)})
+    sizes = {"arena": code.arena_bytes, "constants": sum(code.constants.values())}
+    return Product(
+        code.steps,
+        {name: Resource(used=size, available=None, origin="host") for name, size in sizes.items()},
+        notes=notes,
+        target={"c_flags": FLAGS} | ({"fabric": design} if design else {}),
+    )
+
+
+def _check_offloaded(job: Job, offloaded: list[str], has_processor: bool) -> None:
+    options = job.options
+    if not offloaded and (options.synth or options.bitstream or not has_processor):
+        need = "to synthesise" if has_processor else f"for {job.board.name}, which has no processor"
+        raise InputError(
+            f"{job.deployment.stack.name} has nothing {need}: {_why_no_fabric(job)}",
+            hint="build without --synth and --bitstream" if has_processor else "choose kv260",
+        )
+    if len(formats := {job.deployment.plans[name].format for name in offloaded}) > 1:
+        raise InputError(
+            f"the fabric holds one likelihood, and these are in {' and '.join(sorted(formats))}",
+            hint="choose one with --format",
+        )
+
+
+def _why_no_fabric(job: Job) -> str:
+    if not job.deployment.plans:
+        return "it has no circuit"
+    return (
+        "the fabric answers only the likelihood of complete evidence on a deterministic circuit, "
+        "in log16, root16, root32 or float64"
+    )
+
+
+def _write_fabric(job: Job, settings: Settings, queries: list[str]) -> dict[str, Any]:
+    """Return what the driver needs to know of the accelerator."""
+    package_version("amaranth")
+    from tinynesy.targets.fpga.rtl.verilog import generate_rtl
+
+    plan = job.deployment.plans[queries[0]]
+    with progress("Generating the accelerator"):
+        flow = lower(plan)
+        engine = choose_engine(flow, job.options.engine, job.board.name, settings.resources)
+        rtl = generate_rtl(engine)
+    # The id in the name keeps a bitstream of an earlier build from being taken for this one.
+    overlay = f"overlay/nesy_{rtl.design_id}"
+    design = {
+        "queries": queries,
+        "engine": "multiplexed" if isinstance(engine, Program) else "unrolled",
+        "design_id": rtl.design_id,
+        "bitstream": f"{overlay}.bit",
+        "clock_mhz": settings.clock_mhz,
+        "core_latency": rtl.latency,
+        "core_interval": rtl.interval,
+        "sample_words": flow.sample_words,
+        "states": flow.states,
+    }
+    states = _test_states(plan.circuit)
+    samples, roots = driver.pack(states, design), plan.raw(states)
+    words = roots.view(f"u{roots.itemsize}").astype("<u8")
+    _write(job.folder / "rtl", rtl.files)
+    _write(job.folder / "vivado", vivado_files(settings, overlay))
+    _write(job.folder / "hls", hls_files(plan, engine, settings, samples, roots))
+    _write(job.folder / "arm", _answer_code(job, plan, queries))
+    return design | {"self_test": [samples.tobytes().hex(), words.tobytes().hex()]}
+
+
+def _test_states(circuit: Circuit) -> States:
+    """Half are the circuit's own samples. The rest are uniform, and so rare or impossible."""
+    rng, count = np.random.default_rng(0), TEST_VECTORS // 2
+    uniform = rng.integers(0, np.diff(circuit.first_indicator), (count, len(circuit.variables)))
+    return np.concatenate([sample(circuit, count, rng), uniform.astype(np.int8)])
+
+
+def _answer_code(job: Job, plan: Plan, queries: list[str]) -> dict[str, str]:
+    """The logarithm is taken by the C that every other board uses."""
+    stack, member = job.deployment.stack, members(job.deployment.plans)
+    thresholds = {member[name]: stack.queries[name].threshold for name in queries}
+    source = render(
+        PACKAGE,
+        "fabric.c.j2",
+        p=job.options.prefix,
+        header=plan.numbers.header,
+        weight_type=c_type(
+            np.dtype(np.uint16) if plan.weights.itemsize == 2 else plan.weights.dtype
+        ),
+        macros={
+            "NESY_VARIABLE_COUNT": len(plan.circuit.variables),
+            "NESY_COMPLETE": 1,
+            "NESY_SUMMING": 0,
+            "NESY_LOG_OFFSET": f"INT64_C({plan.log_offset})",
+            **plan.numbers.macros(),
+        },
+        queries=[
+            (name, t is not None and c_literal(np.float32(t))) for name, t in thresholds.items()
+        ],
+    )
+    headers = (resources.files("tinynesy.targets.c.circuit") / "include").iterdir()
+    files = {header.name: header.read_text("utf-8") for header in headers}
+    return files | {f"{job.options.prefix}_fabric.c": source}
+
+
+def _notes(job: Job, design: dict[str, Any] | None, processor: str) -> list[str]:
+    if not design:
+        return [f"Everything runs as C on the ARM cores, with no bitstream: {_why_no_fabric(job)}."]
+    interval = max(design["core_interval"], design["sample_words"])
+    rate = "cycle" if interval == 1 else f"{interval:,} cycles"
+    notes = [
+        f"The likelihood runs in fabric, on the {design['engine']} engine: a sample every {rate} "
+        f"through the stream, and {design['core_latency']:,} cycles through the core."
+    ]
+    if job.deployment.stack.networks or len(job.deployment.plans) > len(design["queries"]):
+        notes.append(f"The rest of the stack runs as C on {processor}.")
+    return notes
+
+
+def _write(folder: Path, files: Mapping[str, str]) -> None:
+    folder.mkdir(exist_ok=True)
+    for name, text in files.items():
+        (folder / name).write_bytes(text.encode())

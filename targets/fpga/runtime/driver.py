@@ -1,0 +1,392 @@
+"""Runs a tinynesy build: the networks on the processor, and the circuit's likelihood in fabric.
+
+    from driver import Model
+    with Model() as model:
+        outputs = model.run(images, attributes)
+
+It needs pynq, numpy and a C compiler. `python3 driver.py` runs the self-test.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import hashlib
+import json
+import os
+import platform
+import shutil
+import subprocess
+import tempfile
+import time
+from collections.abc import Callable
+from enum import IntEnum
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+
+FORMAT_VERSION = 1
+MAGIC = 0x4E455359  # "NESY"
+WORD_BYTES = 8
+MAX_BATCH = 4096
+REMOTE_PORT = 7967
+OK, MISSING_INPUT, IMPOSSIBLE, BAD_STATE = range(4)
+
+# AXI DMA in direct register mode (AMD PG021). Each channel has these two registers.
+DMA_CHANNELS, DMA_CONTROL, DMA_STATUS = (0x00, 0x30), 0, 4
+DMA_RUN, DMA_RESET, DMA_HALTED = 1, 4, 1
+# Where a .hwh file gives the clock that Vivado timed, which may be below the one asked for.
+TIMED_CLOCK = ("PCW_ACT_FPGA0_PERIPHERAL_FREQMHZ", "PSU__CRL_APB__PL0_REF_CTRL__ACT_FREQMHZ")
+
+
+class Register(IntEnum):
+    MAGIC = 0x00
+    DESIGN_LOW = 0x04
+    DESIGN_HIGH = 0x08
+    STATUS = 0x0C  # bit 0: this is a simulation; bit 1: TLAST came in the middle of a sample
+    CONTROL = 0x10  # writing 1 empties the pipeline
+    RESULTS = 0x14
+    BATCH_CYCLES = 0x18
+    CLOCK_LOW = 0x20  # reading it latches CLOCK_HIGH
+    CLOCK_HIGH = 0x24
+
+
+class DriverError(Exception):
+    """`cause` is what is at fault: the "input", the "design", the "board" or a "tool"."""
+
+    def __init__(self, cause: str, message: str, hint: str | None = None) -> None:
+        super().__init__(f"{message}\n  hint: {hint}" if hint else message)
+        self.cause, self.message, self.hint = cause, message, hint
+
+
+def connect(address: str) -> Any:
+    """Make the board at HOST or HOST:PORT the active device, through PYNQ.remote."""
+    host, _, port = address.partition(":")
+    os.environ["PYNQ_REMOTE_DEVICES"] = host  # pynq reads this as it is imported
+    from pynq.pl_server.remote_device import Device, RemoteDevice
+
+    try:
+        Device.active_device = RemoteDevice(0, host, int(port or REMOTE_PORT))
+    except RuntimeError:
+        hint = "check the address, and that the board runs the PYNQ.remote image"
+        raise DriverError("board", f"no PYNQ.remote server answers at {address}", hint) from None
+    return Device.active_device
+
+
+class Accelerator:
+    """The fabric. No wait lasts more than `timeout` seconds without a new result."""
+
+    def __init__(
+        self, design: dict[str, Any], bitstream: Path, timeout: float, alive: Callable[[], None]
+    ) -> None:
+        self._design, self._timeout, self._alive = design, timeout, alive
+        overlay = _load_overlay(bitstream)
+        self._registers = overlay.accelerator.mmio
+        self._check_design(bitstream)
+        import pynq
+
+        self.simulated = bool(self._registers.read(Register.STATUS) & 1)
+        settings = overlay.ip_dict["ps"]["parameters"]
+        timed = (settings[name] for name in TIMED_CLOCK if name in settings)
+        self.clock_hz = 1e6 * _limit_clock(pynq.Clocks, float(next(timed, design["clock_mhz"])))
+        dma = overlay.ip_dict["dma"]
+        self._dma_registers = pynq.MMIO(dma["phys_addr"], dma["addr_range"])
+        self._restart()  # pynq waits for ever on a DMA that does not start, so try that first
+        self._dma = overlay.dma
+        words = design["sample_words"]
+        self._batch = min(MAX_BATCH, self._dma.buffer_max_size // (words * WORD_BYTES))
+        if not self._batch:
+            raise DriverError("design", "one sample is longer than the DMA's largest transfer")
+        self._samples = pynq.allocate((self._batch, words), np.uint64)
+        self._results = pynq.allocate((self._batch,), np.uint64)
+
+    def run(self, samples: Array) -> tuple[Array, int]:
+        """Return a result word for each row of sample words, and the cycles that they took."""
+        results, cycles = np.empty(len(samples), np.uint64), 0
+        for start in range(0, len(samples), self._batch):
+            batch = slice(start, start + self._batch)
+            try:
+                results[batch] = self._transfer(samples[batch])
+            except DriverError:
+                self.reset()
+                raise
+            cycles += self._registers.read(Register.BATCH_CYCLES)
+        return results, cycles
+
+    def clock(self) -> int:
+        low = self._registers.read(Register.CLOCK_LOW)
+        return int(self._registers.read(Register.CLOCK_HIGH) << 32 | low)
+
+    def reset(self) -> None:
+        self._restart()
+        self._dma.sendchannel.start()
+        self._dma.recvchannel.start()
+
+    def close(self) -> None:
+        self._samples.freebuffer()
+        self._results.freebuffer()
+
+    def _check_design(self, bitstream: Path) -> None:
+        magic, low, high = map(self._registers.read, range(0, 12, 4))
+        found = f"design {high:08x}{low:08x}" if magic == MAGIC else "no tinynesy accelerator"
+        if found != (wanted := f"design {self._design['design_id']}"):
+            message = (
+                f"{bitstream} is the wrong bitstream: it holds {found}, and {wanted} is needed"
+            )
+            raise DriverError("design", message, "make it again from this build's sources")
+
+    def _restart(self) -> None:
+        read, write = self._dma_registers.read, self._dma_registers.write
+        write(DMA_CONTROL, DMA_RESET)
+        self._wait(lambda: not read(DMA_CONTROL) & DMA_RESET, "the DMA did not come out of reset")
+        self._registers.write(Register.CONTROL, 1)
+        for channel in DMA_CHANNELS:
+            write(channel + DMA_CONTROL, DMA_RUN)
+        self._wait(
+            lambda: not any(read(channel + DMA_STATUS) & DMA_HALTED for channel in DMA_CHANNELS),
+            "the DMA did not start",
+        )
+
+    def _transfer(self, samples: Array) -> Array:
+        count, send, receive = len(samples), self._dma.sendchannel, self._dma.recvchannel
+        before = self._registers.read(Register.RESULTS)
+        self._samples[:count] = samples
+        self._results.flush()  # a dirty cache line could otherwise overwrite what the DMA writes
+        receive.transfer(self._results, nbytes=count * WORD_BYTES)
+        send.transfer(self._samples, nbytes=samples.nbytes)
+        self._wait(
+            lambda: (receive.idle and send.idle) or receive.error or send.error, "the DMA stalled"
+        )
+        if receive.error or send.error:
+            codes = (self._dma_registers.read(channel + DMA_STATUS) for channel in DMA_CHANNELS)
+            message = "the DMA reported an error: status {:#x} sending, {:#x} receiving"
+            raise DriverError("board", message.format(*codes))
+        send.wait()
+        receive.wait()
+        given = (self._registers.read(Register.RESULTS) - before) % (1 << 32)
+        cut_short = self._registers.read(Register.STATUS) & 2
+        if cut_short or not given == count == receive.transferred / WORD_BYTES:
+            raise DriverError("board", f"the stream lost words in a batch of {count} samples")
+        return np.array(self._results)[:count]
+
+    def _wait(self, done: Callable[[], bool], failure: str) -> None:
+        since, results = time.monotonic(), None
+        while True:
+            late = time.monotonic() - since > self._timeout
+            if done():
+                return
+            self._alive()
+            if (now := self._registers.read(Register.RESULTS)) != results:
+                since, results = time.monotonic(), now
+            elif late:
+                message = f"{failure}: nothing happened for {self._timeout:g} s"
+                raise DriverError(
+                    "board", message, "load the bitstream again, or restart the board"
+                )
+
+
+def _load_overlay(bitstream: Path) -> Any:
+    handoff = bitstream.with_suffix(".hwh")
+    if not bitstream.is_file():
+        hint = "build with --bitstream where Vivado is installed, or use --emulate"
+        raise DriverError("input", f"the bitstream {bitstream} does not exist", hint)
+    if not handoff.is_file():
+        hint = "keep the .hwh file that Vivado wrote beside the bitstream, under the same name"
+        raise DriverError("input", f"{handoff} is missing", hint)
+    import pynq
+
+    # A copy under its own digest, alone in a folder: PYNQ.remote does not upload a name that it has
+    # seen, and pynq prefers any .xsa file nearby to the .hwh.
+    with tempfile.TemporaryDirectory() as folder:
+        copy = Path(folder, f"nesy_{hashlib.sha256(bitstream.read_bytes()).hexdigest()[:16]}.bit")
+        shutil.copyfile(bitstream, copy)
+        shutil.copyfile(handoff, copy.with_suffix(".hwh"))
+        device = pynq.Device.active_device
+        try:
+            overlay = pynq.Overlay(str(copy), download=False, device=device)
+        except Exception as error:  # its parsers raise whatever they run into
+            message = f"pynq cannot read {bitstream} or its .hwh file: {error!r}"
+            raise DriverError("input", message, "make both again with Vivado") from None
+        if absent := [name for name in ("accelerator", "dma", "ps") if name not in overlay.ip_dict]:
+            message = f"{handoff} is from another design: it has no block named '{absent[0]}'"
+            raise DriverError("design", message, "make it again from this build's sources")
+        overlay.download()
+    return overlay
+
+
+def _limit_clock(clocks: Any, limit_mhz: float) -> float:
+    """pynq applies the design's divisors to the board's own PLL, which may run faster."""
+    for percent in range(100, 50, -5):
+        if clocks.fclk0_mhz <= limit_mhz * 1.001:
+            return float(clocks.fclk0_mhz)
+        clocks.fclk0_mhz = limit_mhz * percent / 100
+    raise DriverError("board", f"the fabric's clock cannot be brought down to {limit_mhz:g} MHz")
+
+
+class Model:
+    """A build, loaded. `remote` is a board's address; the C then runs on this computer."""
+
+    def __init__(
+        self,
+        folder: str | Path = Path(__file__).parent,
+        remote: str | None = None,
+        bitstream: str | Path | None = None,
+        timeout: float = 10,
+        cache: str | Path | None = None,
+        alive: Callable[[], None] = lambda: None,
+    ) -> None:
+        folder = Path(folder)
+        manifest = json.loads((folder / "build.json").read_text("utf-8"))
+        if manifest["format_version"] > FORMAT_VERSION:
+            raise DriverError(
+                "input", f"{folder} is from a newer tinynesy", "use its own driver.py"
+            )
+        self.input_dtype = _dtype(manifest["input_layout"])
+        self.output_dtype = _dtype(manifest["output_layout"])
+        self._steps, self._alive = len(manifest["steps"]), alive
+        self._design = manifest["target"].get("fabric")
+        cache = Path(cache or Path.home() / ".cache" / "tinynesy" / "arm")
+        self._library = _compile(folder / "arm", manifest["target"]["c_flags"], cache)
+        self._library.shim_arena_bytes.restype = ctypes.c_size_t
+        memory = np.zeros(self._library.shim_arena_bytes() + 16, np.uint8)
+        self._arena = memory[-memory.ctypes.data % 16 :]
+        self.accelerator = None
+        if self._design:
+            if remote:
+                connect(remote)
+            bitstream = Path(bitstream or folder / self._design["bitstream"])
+            self.accelerator = Accelerator(self._design, bitstream, timeout, alive)
+            self._test_fabric()
+
+    def run(self, *arrays: Array) -> Array:
+        """Return an output record for each sample. Give a batch for each network input, and then
+        one of the outside inputs, if there are any; or one array of `input_dtype`."""
+        return self.measure(self._records(arrays))[0]
+
+    def measure(self, records: Array, checksums: Array | None = None) -> tuple[Array, Array, int]:
+        """Return the outputs, the processor's nanoseconds `[sample, step]`, and fabric cycles."""
+        records, outputs = np.ascontiguousarray(records), np.zeros(len(records), self.output_dtype)
+        nanoseconds = np.zeros((len(records), self._steps), np.uint64)
+        states = np.empty((len(records), len(self._design["states"]) if self._design else 0), "i1")
+        for row in range(len(records)):
+            given, answer = _pointer(records[row:]), _pointer(outputs[row:])
+            timing = _pointer(nanoseconds[row]), _pointer(checksums)
+            self._library.shim_run(given, answer, _pointer(self._arena), 1, *timing)
+            if self._design:
+                self._library.shim_evidence(given, answer, _pointer(states[row]))
+            self._alive()
+        if not self.accelerator:
+            return outputs, nanoseconds, 0
+        # A sample has no code for a missing input. Such a row is sent as zeros, and gets a status.
+        wrong = (states < -1) | (states >= np.array(self._design["states"]))
+        status = np.select([wrong.any(1), (states < 0).any(1)], [BAD_STATE, MISSING_INPUT], OK)
+        results, cycles = self.accelerator.run(pack(states * (status == OK)[:, None], self._design))
+        arguments = status.astype(np.int32), results, outputs
+        self._library.fabric_answers(len(records), *map(_pointer, arguments))
+        return outputs, nanoseconds, cycles
+
+    def self_test(self) -> None:
+        scratch = np.zeros(1, self.input_dtype), np.zeros(1, self.output_dtype), self._arena
+        if vector := self._library.shim_self_test(*map(_pointer, scratch)):
+            raise DriverError("design", f"the processor's self-test failed on vector {vector}")
+        self._test_fabric()
+
+    def close(self) -> None:
+        if self.accelerator:
+            self.accelerator.close()
+
+    def __enter__(self) -> Model:
+        return self
+
+    def __exit__(self, *_exception: object) -> None:
+        self.close()
+
+    def _test_fabric(self) -> None:
+        if self.accelerator:
+            vectors = self._design["self_test"]
+            samples, expected = (np.frombuffer(bytes.fromhex(text), "<u8") for text in vectors)
+            results, _ = self.accelerator.run(samples.reshape(len(expected), -1))
+            for index in np.flatnonzero(results != expected):
+                found = f"{results[index]:#x} for {expected[index]:#x}"
+                raise DriverError(
+                    "design", f"the fabric failed self-test vector {index + 1}: {found}"
+                )
+
+    def _records(self, arrays: tuple[Array, ...]) -> Array:
+        if len(arrays) == 1 and np.asarray(arrays[0]).dtype == self.input_dtype:
+            return np.atleast_1d(arrays[0])
+        records = np.zeros(len(arrays[0]) if arrays else 0, self.input_dtype)
+        fields = _fields(records)
+        if len(arrays) != len(fields):
+            raise DriverError("input", f"give one array for each of: {', '.join(fields)}")
+        for (name, field), array in zip(fields.items(), map(np.asarray, arrays), strict=True):
+            if (array.dtype, array.shape[:1], array.size) != (
+                field.dtype,
+                records.shape,
+                field.size,
+            ):
+                wanted, given = f"{field.dtype} {field.shape}", f"{array.dtype} {array.shape}"
+                raise DriverError("input", f"{name} must be {wanted}, and is {given}")
+            field[:] = array.reshape(field.shape)
+        return records
+
+
+def pack(states: Array, design: dict[str, Any]) -> Array:
+    """Return 64-bit words with each variable's state in as few bits as it needs, lowest first."""
+    widths = np.array([max(1, (count - 1).bit_length()) for count in design["states"]])
+    variable = np.repeat(np.arange(len(widths)), widths)
+    shift = (np.arange(len(variable)) - (np.cumsum(widths) - widths)[variable]).astype(np.int8)
+    bits = np.zeros((len(states), design["sample_words"] * WORD_BYTES * 8), np.uint8)
+    bits[:, : len(variable)] = states[:, variable] >> shift & 1
+    return np.packbits(bits, axis=1, bitorder="little").view("<u8")
+
+
+def _compile(sources: Path, flags: list[str], cache: Path) -> ctypes.CDLL:
+    compiler = os.environ.get("NESY_CC", "cc")
+    digest = hashlib.sha256(repr((platform.machine(), compiler, flags)).encode())
+    for path in sorted(sources.glob("*.[ch]")):
+        digest.update(hashlib.sha256(path.read_bytes()).digest())
+    library = cache / f"{digest.hexdigest()[:32]}.so"
+    if not library.exists():
+        if not shutil.which(compiler):
+            raise DriverError("tool", f"{compiler} was not found", "install gcc, or set NESY_CC")
+        cache.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=cache) as folder:
+            made = Path(folder, library.name)
+            command = [compiler, *flags, *map(str, sorted(sources.glob("*.c"))), "-o", str(made)]
+            done = subprocess.run(command, capture_output=True, text=True, errors="replace")
+            if done.returncode:
+                raise DriverError("tool", f"{compiler} failed on {sources}: {done.stderr[:800]}")
+            made.replace(library)
+    return ctypes.CDLL(str(library.absolute()))
+
+
+def _dtype(layout: list[dict[str, Any]]) -> np.dtype[Any]:
+    fields: list[Any] = [
+        (f["name"], _dtype(f["fields"]))
+        if "fields" in f
+        else (f["name"], f["type"], (*f["shape"],))
+        for f in layout
+    ]
+    return np.dtype(fields, align=True)
+
+
+def _fields(records: Array, name: str = "") -> dict[str, Array]:
+    parts = [_fields(records[part], f"{name}.{part}") for part in records.dtype.names or ()]
+    return {key: part[key] for part in parts for key in part} or {name[1:]: records}
+
+
+def _pointer(array: Array | None) -> ctypes.c_void_p:
+    return ctypes.c_void_p(None if array is None else array.ctypes.data)
+
+
+if __name__ == "__main__":
+    try:
+        with Model(remote=os.environ.get("PYNQ_REMOTE_DEVICES")) as loaded:
+            loaded.self_test()
+    except DriverError as failure:
+        raise SystemExit(f"error: {failure}") from None
+    print("The self-test passed.")
