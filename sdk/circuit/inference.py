@@ -11,9 +11,10 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
+from tinynesy.sdk.circuit.arrays import Floats
 from tinynesy.sdk.circuit.circuit import MISSING, Circuit, Soft, States
 from tinynesy.sdk.circuit.properties import check
-from tinynesy.sdk.circuit.sweeps import Arithmetic, Floats, batches, flow_down, sweeps, walk_down
+from tinynesy.sdk.circuit.sweeps import Arithmetic, batches, flow_down, sweeps, walk_down
 from tinynesy.sdk.errors import InputError
 
 MAX_MAP_ASSIGNMENTS = 65_536
@@ -110,17 +111,29 @@ def map_query(
     return logs, best
 
 
-def sample(circuit: Circuit, count: int, rng: np.random.Generator) -> States:
-    """Draw complete assignments, hidden variables included."""
-    (prior,) = sweeps(circuit, no_evidence(circuit), None, Arithmetic.LOG)
-    drawn = no_evidence(circuit, count)
-    for rows in batches(circuit, count):
+def sample(
+    circuit: Circuit, count: int, rng: np.random.Generator, given: States | None = None
+) -> States:
+    """Draw complete assignments, hidden variables included.
+
+    With `given`, each row is drawn given that row of evidence. An impossible one is all MISSING.
+    """
+
+    def perturbed(terms: Floats) -> Floats:
         # The largest of log weights plus Gumbel noise is a draw in proportion to the weights.
-        drawn[rows] = walk_down(
-            prior,
-            np.zeros(len(drawn[rows]), np.intp),
-            lambda terms: terms + rng.gumbel(size=terms.shape),
-        )
+        return terms + rng.gumbel(size=terms.shape)
+
+    drawn = no_evidence(circuit, count)
+    if given is None:
+        (prior,) = sweeps(circuit, no_evidence(circuit), None)
+        for rows in batches(circuit, count):
+            drawn[rows] = walk_down(prior, np.zeros(len(drawn[rows]), np.intp), perturbed)
+        return drawn
+    given, _ = _checked(circuit, given, None)
+    if len(given) != count:
+        raise InputError(f"{count} samples need {count} rows of evidence, not {len(given)}")
+    for sweep in sweeps(circuit, given, None):
+        drawn[sweep.rows] = walk_down(sweep, np.arange(len(sweep.log_root)), perturbed)
     return drawn
 
 

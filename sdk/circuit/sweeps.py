@@ -5,16 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from enum import Enum, auto
-from typing import TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
 
+from tinynesy.sdk.circuit.arrays import Floats, Indices, log
 from tinynesy.sdk.circuit.circuit import MISSING, Circuit, Soft, States
 from tinynesy.sdk.circuit.schedule import ONE, ZERO, Layer
 from tinynesy.sdk.files import MIB
-
-Floats: TypeAlias = NDArray[np.float64]
 
 _SMALLEST = float(np.finfo(np.float64).smallest_subnormal)
 _LOWEST = float(np.finfo(np.float64).min)
@@ -45,7 +42,7 @@ class Sweep:
     @property
     def log_root(self) -> Floats:
         root: Floats = self.values[self.circuit.schedule.root]
-        return _log(root) if self.arithmetic is Arithmetic.LINEAR else root
+        return log(root) if self.arithmetic is Arithmetic.LINEAR else root
 
     def terms(self, layer: Layer) -> Floats:
         """Return each weighted child of a layer of sums, `[position, node, row]`."""
@@ -76,7 +73,7 @@ def sweeps(
     first reports a result out of range. That batch and the rest are then done in logarithms.
     """
     linear = np.append(circuit.weight, 0.0)[circuit.schedule.edge]
-    logs = _log(linear)
+    logs = log(linear)
     for rows in batches(circuit, len(states)):
         leaves = _leaf_values(circuit, states[rows], None if soft is None else soft[rows])
         if arithmetic is Arithmetic.LINEAR:
@@ -86,7 +83,7 @@ def sweeps(
             except FloatingPointError:
                 arithmetic = Arithmetic.LOG
         if arithmetic is not Arithmetic.LINEAR:
-            sweep = _up(circuit, rows, arithmetic, logs, _log(leaves))
+            sweep = _up(circuit, rows, arithmetic, logs, log(leaves))
         yield sweep
 
 
@@ -113,12 +110,10 @@ def flow_down(sweep: Sweep, counts: Floats, entry_totals: Floats | None = None) 
     return flows[schedule.leaf_slots]
 
 
-def walk_down(
-    sweep: Sweep, sources: NDArray[np.intp], choose: Callable[[Floats], Floats]
-) -> States:
+def walk_down(sweep: Sweep, sources: Indices, choose: Callable[[Floats], Floats]) -> States:
     """Follow one child of each sum from the root, and return the assignments at the leaves.
 
-    Walk `i` reads row `sources[i]` of a sweep in logarithms. `choose` turns the terms of sums,
+    Walk `i` reads row `sources[i]` of the sweep. `choose` turns the log terms of sums,
     `[position, sum]`, into scores, and the first of the highest wins. An impossible row is MISSING.
     """
     circuit, schedule = sweep.circuit, sweep.circuit.schedule
@@ -129,8 +124,10 @@ def walk_down(
         children = layer.children[:, node]
         if layer.is_sum:
             weights = sweep.weights[layer.entries].reshape(layer.children.shape)[:, node]
-            best = choose(sweep.values[children, sources[walk]] + weights).argmax(axis=0)
-            children = layer.children[best, node]
+            values = sweep.values[children, sources[walk]]
+            linear = sweep.arithmetic is Arithmetic.LINEAR
+            terms = log(values * weights) if linear else values + weights
+            children = layer.children[choose(terms).argmax(axis=0), node]
         reached[children, walk] = True
     leaf, walk = reached[schedule.leaf_slots].nonzero()
     indicator = circuit.indicator[schedule.leaves[leaf]]
@@ -176,7 +173,7 @@ def _log_sum(terms: Floats, out: Floats) -> None:
         return
     largest = np.maximum(terms.max(axis=0), _LOWEST)
     terms -= largest
-    np.add(_log(np.exp(terms, out=terms).sum(axis=0)), largest, out=out)
+    np.add(log(np.exp(terms, out=terms).sum(axis=0)), largest, out=out)
 
 
 _SUMS: dict[Arithmetic, Callable[..., object]] = {
@@ -195,8 +192,3 @@ def _fractions(sweep: Sweep, layer: Layer) -> Floats:
         terms -= np.maximum(total, _LOWEST)
         np.exp(terms, out=terms)
     return terms
-
-
-def _log(values: Floats) -> Floats:
-    with np.errstate(divide="ignore"):
-        return np.log(values)

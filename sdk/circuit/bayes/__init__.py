@@ -1,0 +1,1 @@
+"""Bayesian networks: reading BIF, and compiling them to deterministic circuits."""

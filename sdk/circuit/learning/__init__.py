@@ -1,0 +1,1 @@
+"""The steps of learning a circuit from a table. `circuit.learn` puts them together."""

@@ -1,0 +1,74 @@
+"""The variables that the columns of a table stand for."""
+
+from __future__ import annotations
+
+import warnings
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from decimal import Decimal
+
+from tinynesy.sdk.cells import as_number, as_truth, fold, is_missing, name_matcher
+from tinynesy.sdk.circuit.circuit import BOOLEAN, MAX_STATES, Variable, numbered_name
+from tinynesy.sdk.circuit.observations import COUNT
+from tinynesy.sdk.errors import InputError, NesyWarning
+from tinynesy.sdk.tables import Table
+
+
+def column_names(table: Table) -> list[str]:
+    return list(table.columns or map(numbered_name, range(len(table.rows[0]))))
+
+
+def infer_variables(train: Table, valid: Table | None = None) -> list[Variable]:
+    """Return a variable for each column of `train`, with the states that either table shows."""
+    names = [name for name in column_names(train) if fold(name) != COUNT]
+    if not names:
+        raise InputError(f"{train.path} has no column but the counts")
+    match = name_matcher(names)
+    cells: dict[str | None, Counter[str]] = defaultdict(Counter)
+    for table in [train, valid] if valid else [train]:
+        columns = zip(*table.rows, strict=True)
+        for name, column in zip(table.columns or names, columns, strict=False):
+            cells[match(name)].update(column)
+    return [
+        Variable(name, _states(f"{train.path}: column '{name}'", cells[name])) for name in names
+    ]
+
+
+def _states(place: str, cells: Counter[str]) -> tuple[str, ...]:
+    """Numbers come in their order, and words in that of the alphabet."""
+    spellings = sorted((c for c in cells if not is_missing(c)), key=lambda c: (-cells[c], c))
+    if not spellings:
+        raise InputError(f"{place} has no values", hint="remove the column")
+    if _is_boolean(spellings):
+        return BOOLEAN
+    numbers: dict[Decimal, str] = {}
+    words: dict[str, str] = {}
+    merged = []
+    for spelling in spellings:
+        if (number := as_number(spelling)) is not None:
+            numbers.setdefault(number, spelling)
+        elif (usual := words.setdefault(fold(spelling), spelling)) != spelling:
+            merged.append(f"'{spelling}' is read as '{usual}'")
+    states = (*(numbers[key] for key in sorted(numbers)), *(words[key] for key in sorted(words)))
+    if len(states) > MAX_STATES:
+        raise InputError(
+            f"{place} has {len(states):,} different values; the limit is {MAX_STATES}",
+            hint="remove identifiers, and put measurements in a few bins",
+        )
+    if merged:
+        _warn(f"{place}: {merged[0]}; if they differ, tell them apart by more than case or spaces")
+    strays = [spelling for spelling in spellings if as_truth(spelling) is None]
+    if strays and 50 * sum(cells[stray] for stray in strays) < cells.total():
+        _warn(f"{place} is true or false but for '{strays[0]}', so it has {len(states)} states")
+    return states
+
+
+def _is_boolean(spellings: Sequence[str]) -> bool:
+    """Letters are often codes, such as f and n for two colours, so only a matching pair counts."""
+    letters = {fold(spelling) for spelling in spellings} & set("tfyn")
+    paired = letters <= set("tf") or letters <= set("yn")
+    return paired and all(as_truth(spelling) is not None for spelling in spellings)
+
+
+def _warn(message: str) -> None:
+    warnings.warn(message, NesyWarning, stacklevel=2)
