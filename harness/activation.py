@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from tinynesy.harness.collector import Collector
-from tinynesy.harness.plugin import SESSION
+from tinynesy.harness.plugin import SESSION, spaced_values
 from tinynesy.harness.report.junit import JunitReport
 from tinynesy.harness.report.run import RunReport
 from tinynesy.harness.runner import Runner
@@ -22,6 +22,7 @@ from tinynesy.sdk.manifest import BuildOptions
 
 JUNIT_FILE = "junit.xml"
 HTML_FILE = "report.html"
+SETTINGS_FILES = ("pytest.toml", "pytest.ini", "pyproject.toml", "tox.ini", "setup.cfg")
 COLLECTOR = pytest.StashKey[Collector]()
 
 
@@ -52,6 +53,7 @@ def _session(config: pytest.Config, worker: bool, prepare: bool) -> Session:
     try:
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always", NesyWarning)
+            _warn_of_lost_settings(config)
             session = open_session(_request(config), worker)
             if prepare:
                 session.prepare()
@@ -61,6 +63,18 @@ def _session(config: pytest.Config, worker: bool, prepare: bool) -> Session:
         if isinstance(warning.message, NesyWarning) and not worker:
             config.issue_config_time_warning(warning.message, stacklevel=2)
     return session
+
+
+def _warn_of_lost_settings(config: pytest.Config) -> None:
+    """pytest looks for its settings before it loads plugins, from every path that it sees."""
+    here = config.invocation_params.dir
+    own = [name for name in SETTINGS_FILES if (here / name).is_file()]
+    if not own or config.option.inifilename or (config.inipath and config.rootpath == here):
+        return
+    for flag, value in spaced_values(config.invocation_params.args):
+        if (here / value).exists() and not (here / value).resolve().is_relative_to(here.resolve()):
+            message = f"pytest took {value} for tests, and missed {own[0]}: write {flag}={value}"
+            warnings.warn(message, NesyWarning, stacklevel=1)
 
 
 def _request(config: pytest.Config) -> Request:

@@ -41,7 +41,9 @@ def _with_unit(value: object) -> object:
 
 
 Amount = Annotated[float, Field(ge=0), BeforeValidator(_not_boolean)]
-Fraction = Annotated[Amount, BeforeValidator(_from_percent)]
+Fraction = Annotated[
+    float, Field(ge=0, le=1), BeforeValidator(_not_boolean), BeforeValidator(_from_percent)
+]
 Size = Annotated[ByteSize, BeforeValidator(_with_unit), BeforeValidator(_not_boolean)]
 
 

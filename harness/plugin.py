@@ -7,7 +7,7 @@ claims only names that begin with `nesy`, until a board is asked for.
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Generator, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 import pytest
@@ -52,6 +52,13 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         group.addoption(f"--nesy-{name}", **{"dest": f"nesy_{name}", **attributes})
 
 
+def spaced_values(args: Sequence[str]) -> list[tuple[str, str]]:
+    """Return those of our options that were typed as `--name value`, with their values."""
+    valued = OPTIONS.keys() - {"emulate"}
+    flags = {f"--{prefix}{name}" for name in valued for prefix in ("", "nesy-")}
+    return [(flag, value) for flag, value in itertools.pairwise(args) if flag in flags]
+
+
 @pytest.hookimpl(wrapper=True)
 def pytest_load_initial_conftests(
     early_config: pytest.Config, parser: pytest.Parser, args: list[str]
@@ -63,8 +70,8 @@ def pytest_load_initial_conftests(
         # Until the options are known, pytest takes their values for the paths to test, and
         # would not look for conftest files in `testpaths`.
         paths = early_config.known_args_namespace.file_or_dir
-        for flag, value in itertools.pairwise(args):
-            if flag.removeprefix("--") in OPTIONS.keys() - {"emulate"} and value in paths:
+        for _, value in spaced_values(args):
+            if value in paths:
                 paths.remove(value)
     yield
     if in_use:

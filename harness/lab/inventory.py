@@ -27,9 +27,9 @@ class Entry(Section):
     usb_location: Name | None = None
     port: Name | None = None
     emulate: bool = False
-    baud: int | None = Field(None, gt=0)
-    timeout: float | None = Field(None, gt=0, le=86_400)
-    power_cycle: list[str] | None = Field(None, min_length=1)
+    baud: int | None = Field(default=None, gt=0)
+    timeout: float | None = Field(default=None, gt=0, le=86_400)
+    power_cycle: list[str] | None = Field(default=None, min_length=1)
 
     @model_validator(mode="after")
     def _is_reached_in_one_way(self) -> Entry:
@@ -54,12 +54,12 @@ class Labgrid(Section):
 
 class Lab(Section):
     format_version: int = FORMAT_VERSION
-    wait: float = Field(1800, ge=0, le=86_400)
+    wait: float = Field(default=1800, ge=0, le=86_400)
     """Seconds to wait for a free board."""
-    retries: int = Field(2, ge=0, le=10)
-    settle: float = Field(10, ge=0, le=600)
+    retries: int = Field(default=2, ge=0, le=10)
+    settle: float = Field(default=10, ge=0, le=600)
     """Seconds that a board may take to come back after a power cycle."""
-    devices: dict[Name, Entry] = Field({}, max_length=MAX_DEVICES)
+    devices: dict[Name, Entry] = Field(default={}, max_length=MAX_DEVICES)
     labgrid: Labgrid | None = None
 
     _path: Path = PrivateAttr(Path("lab.toml"))

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
+from statistics import NormalDist
 
 import numpy as np
-import scipy  # Loads scipy.stats, which takes a second, only when it is used.
 from numpy.typing import NDArray
 
-CONFIDENCE = 0.95
+Z = NormalDist().inv_cdf(0.975)
+"""For 95% intervals. Importing scipy.stats would add a second to every run."""
 MAX_CURVE_POINTS = 200
 
 
@@ -20,8 +22,9 @@ class Estimate:
 
 def proportion(hits: int, trials: int) -> Estimate:
     """Wilson's interval, which stays honest for few trials and near 0 and 1."""
-    low, high = scipy.stats.binomtest(hits, trials).proportion_ci(CONFIDENCE, method="wilson")
-    return Estimate(hits / trials, (float(low), float(high)))
+    centre = (hits + Z**2 / 2) / (trials + Z**2)
+    reach = Z * math.sqrt(hits * (trials - hits) / trials + Z**2 / 4) / (trials + Z**2)
+    return Estimate(hits / trials, (max(0, centre - reach), min(1, centre + reach)))
 
 
 def auroc(scores: NDArray[np.float64], positive: NDArray[np.bool_]) -> Estimate:
@@ -30,21 +33,24 @@ def auroc(scores: NDArray[np.float64], positive: NDArray[np.bool_]) -> Estimate:
     The interval is from DeLong's variance, on the logit scale so that it stays within 0 and 1.
     Where that variance is zero or undefined, there is none.
     """
-    ranks = scipy.stats.rankdata(scores)
-    positives, negatives = int(positive.sum()), int((~positive).sum())
-    # For each sample, the share of the other kind that it outscores.
-    of_positive = (ranks[positive] - scipy.stats.rankdata(scores[positive])) / negatives
-    of_negative = (ranks[~positive] - scipy.stats.rankdata(scores[~positive])) / positives
+    of_positive = _share_below(scores[positive], scores[~positive])
+    of_negative = _share_below(scores[~positive], scores[positive])
+    positives, negatives = len(of_positive), len(of_negative)
     area = float(of_positive.mean())
     if min(positives, negatives) < 2:
         return Estimate(area, None)
     variance = of_positive.var(ddof=1) / positives + of_negative.var(ddof=1) / negatives
-    if variance == 0:
+    if variance < 1e-24:
         return Estimate(area, None)
-    spread = np.sqrt(variance) / (area * (1 - area))
-    logits = scipy.stats.norm.interval(CONFIDENCE, np.log(area / (1 - area)), spread)
-    low, high = scipy.stats.logistic.cdf(logits)
-    return Estimate(area, (float(low), float(high)))
+    odds = area / (1 - area)
+    factor = math.exp(Z * math.sqrt(variance) / (area * (1 - area)))
+    return Estimate(area, (odds / (odds + factor), odds / (odds + 1 / factor)))
+
+
+def _share_below(scores: NDArray[np.float64], others: NDArray[np.float64]) -> NDArray[np.float64]:
+    ordered = np.sort(others)
+    below, not_above = ordered.searchsorted(scores, "left"), ordered.searchsorted(scores, "right")
+    return (below + not_above) / (2 * len(others))
 
 
 def roc_curve(

@@ -1,0 +1,52 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import integrate, stats
+
+from tinynesy.harness.measure.statistics import MAX_CURVE_POINTS, auroc, proportion, roc_curve
+
+SCORES = st.lists(st.sampled_from([-np.inf, -1.0, 0.0, 0.5, 2.0, np.inf]), min_size=1, max_size=20)
+
+
+def joined(positives, negatives):
+    scores = np.array([*positives, *negatives], float)
+    return scores, np.arange(len(scores)) < len(positives)
+
+
+@given(st.integers(0, 5000), st.integers(0, 5000))
+def test_a_proportions_interval_is_wilsons(hits, misses):
+    trials = max(1, hits + misses)
+    expected = stats.binomtest(hits, trials).proportion_ci(method="wilson")
+    assert proportion(hits, trials).interval == pytest.approx(tuple(expected), abs=1e-12)
+
+
+@given(SCORES, SCORES)
+def test_the_area_counts_pairs_and_is_the_area_under_the_curve(positives, negatives):
+    pairs = np.mean([(p > n) + (p == n) / 2 for p in positives for n in negatives])
+    estimate = auroc(*joined(positives, negatives))
+    false, true = zip(*roc_curve(*joined(positives, negatives)), strict=True)
+    assert estimate.value == pytest.approx(pairs)
+    assert integrate.trapezoid(true, false) == pytest.approx(pairs, abs=1e-3)
+    if estimate.interval:
+        assert 0 < estimate.interval[0] < estimate.value < estimate.interval[1] < 1
+
+
+def test_the_areas_interval_covers_the_truth_95_times_in_100():
+    rng = np.random.default_rng(0)
+    truth = stats.norm.cdf(2 / np.sqrt(2))
+    draws = (joined(rng.normal(2, 1, 30), rng.normal(0, 1, 170)) for _ in range(1000))
+    intervals = [auroc(*draw).interval for draw in draws]
+    assert 0.93 <= np.mean([low <= truth <= high for low, high in intervals]) <= 0.97
+
+
+def test_a_perfect_detector_gets_no_interval_of_zero_width():
+    estimate = auroc(*joined([3, 4, 5], [0, 1, 2]))
+    assert (estimate.value, estimate.interval) == (1, None)
+
+
+def test_a_long_curve_is_thinned_and_keeps_its_ends():
+    rng = np.random.default_rng(0)
+    points = roc_curve(*joined(rng.normal(1, 1, 50_000), rng.normal(0, 1, 50_000)))
+    assert len(points) <= MAX_CURVE_POINTS
+    assert (points[0], points[-1]) == ((0, 0), (1, 1))
