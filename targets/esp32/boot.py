@@ -1,0 +1,137 @@
+"""Gets a build running, on a board or in the emulator, and hands over its `Device`."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+from collections.abc import Sequence
+
+from tinynesy.sdk.build_folder import Build
+from tinynesy.sdk.device import Connection
+from tinynesy.sdk.errors import CheckError, InputError, LabError, ToolError
+from tinynesy.sdk.progress import progress
+from tinynesy.sdk.target import Identity
+from tinynesy.targets.esp32 import image
+from tinynesy.targets.esp32.crashes import Crash
+from tinynesy.targets.esp32.device import Esp32Device, answer_seconds
+from tinynesy.targets.esp32.emulator import Emulator, Qemu, find_qemu
+from tinynesy.targets.esp32.flashing import flash_bauds, read_chip, write_flash
+from tinynesy.targets.esp32.greeting import Greeting, greet
+from tinynesy.targets.esp32.link import Link
+from tinynesy.targets.esp32.ports import Port, SerialPort
+from tinynesy.targets.esp32.settings import settings_of
+
+
+def open_emulator(
+    build: Build, connection: Connection, qemu: Qemu | None = None, arguments: Sequence[str] = ()
+) -> Esp32Device:
+    """`arguments` are added to QEMU's."""
+    link = _link(build, _emulator(build, qemu, arguments), connection)
+    with _closing_on_error(link):
+        greeting = greet(link, connection.timeout or answer_seconds(link))
+        if greeting.build_id != build.manifest.build_id:
+            raise CheckError(f"{build.folder / image.FILE} is not this build's image")
+        return Esp32Device(build, link, greeting, connection)
+
+
+def open_board(build: Build, connection: Connection, always_flash: bool = False) -> Esp32Device:
+    """Flash the board, unless it already runs this build with its tables intact."""
+    name = _port_name(connection)
+    wanted = image.read_image(build.folder / image.FILE)
+    bauds = flash_bauds(settings_of(build.board), connection.baud)
+
+    def is_wanted(greeting: Greeting) -> bool:
+        # ESP-IDF's bootloader checks all of its image, so that firmware takes no checksum.
+        intact = build.manifest.options.framework == "idf"
+        intact = intact or greeting.tables_crc == wanted.tables_crc()
+        return intact and greeting.build_id == build.manifest.build_id
+
+    link = _link(build, SerialPort(name), connection)
+    with _closing_on_error(link), contextlib.suppress(LabError, CheckError):
+        if not always_flash and is_wanted(greeting := _handshake(link, connection)):
+            connection.log(f"build {greeting.build_id} is running, so flashing is skipped")
+            return Esp32Device(build, link, greeting, connection)
+    link.port.close()
+
+    with progress(f"Flashing {name}"):
+        write_flash(build.folder / image.FILE, name, bauds, connection.log)
+    with _closing_on_error(link):
+        link.port.reopen()
+        try:
+            greeting = _handshake(link, connection)
+        except LabError as error:
+            raise LabError(
+                f"{name} was flashed, but the firmware does not answer",
+                error.details,
+                hint="if the chip stays in download mode, release GPIO0 and power-cycle it",
+            ) from None
+        if not is_wanted(greeting):
+            raise LabError(
+                f"{name} was flashed, but does not run what was written",
+                [f"it reports build {greeting.build_id}, with tables {greeting.tables_crc:08x}"],
+                hint="power-cycle the board; if its tables are read from flash, try --weights ram",
+            )
+        return Esp32Device(build, link, greeting, connection)
+
+
+def identify(connection: Connection) -> Identity | None:
+    name = _port_name(connection)
+    link = Link(SerialPort(name), connection.log)
+    with contextlib.closing(link.port), contextlib.suppress(LabError, CheckError):
+        greeting = greet(link, connection.timeout or answer_seconds(link), silences=1)
+        return Identity(greeting.describe(), greeting.board, greeting.build_id)
+    chip = read_chip(name)
+    return Identity(chip) if chip else None
+
+
+def monitor(build: Build, connection: Connection) -> None:
+    """The board is left as it is, so that watching it does not change what it does."""
+    port = _emulator(build) if connection.emulate else SerialPort(_port_name(connection))
+    link = _link(build, port, connection)
+    with contextlib.closing(port):
+        while True:
+            try:
+                for event in link.listen():
+                    if isinstance(event, Crash):
+                        connection.log(event.error(build.folder / image.ELF_FILE).message)
+            except OSError:
+                port.reopen()
+
+
+def _handshake(link: Link, connection: Connection) -> Greeting:
+    """A board that is silent may be busy, or waiting in its bootloader. A reset mends both."""
+    timeout = connection.timeout or answer_seconds(link)
+    try:
+        return greet(link, timeout, silences=1)
+    except LabError:
+        link.port.reset()
+        return greet(link, timeout)
+
+
+def _emulator(build: Build, qemu: Qemu | None = None, arguments: Sequence[str] = ()) -> Emulator:
+    qemu = qemu or find_qemu()
+    if build.manifest.options.framework == "idf" and not qemu.has_esp32:
+        raise ToolError(
+            "firmware built with ESP-IDF needs Espressif's QEMU, which was not found",
+            hint="install it with `idf_tools.py install qemu-xtensa`, or leave out --framework idf",
+        )
+    return Emulator(image.read_image(build.folder / image.FILE), qemu, arguments)
+
+
+def _link(build: Build, port: Port, connection: Connection) -> Link:
+    return Link(port, connection.log, build.folder / image.ELF_FILE)
+
+
+def _port_name(connection: Connection) -> str:
+    if name := connection.port or os.environ.get("ESPPORT"):
+        return name
+    raise InputError(
+        "no port is given for the board",
+        hint="pass --port, or set ESPPORT; without a board, pass --emulate",
+    )
+
+
+def _closing_on_error(link: Link) -> contextlib.ExitStack:
+    stack = contextlib.ExitStack()
+    stack.push(lambda kind, _error, _trace: link.port.close() if kind else None)
+    return stack

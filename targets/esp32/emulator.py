@@ -1,0 +1,156 @@
+"""Runs `firmware.bin` on QEMU, with its console on a private socket pair: nothing listens.
+
+Espressif's QEMU is given the flash, and boots it with the chip's own ROM. Upstream QEMU has no
+ESP32. There, another Xtensa core stands in, and the image is put where the ROM would put it.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import os
+import signal
+import socket
+import subprocess
+import tempfile
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO
+
+from tinynesy.sdk.errors import LabError, ToolError
+from tinynesy.sdk.files import MIB
+from tinynesy.sdk.tools import Tool, run_program
+from tinynesy.targets.esp32.image import FLASH_OFFSET, Image
+from tinynesy.targets.esp32.ports import POLL_SECONDS, Port
+
+QEMU = Tool(
+    ("qemu-system-xtensa",),
+    "NESY_QEMU",
+    "to emulate an ESP32",
+    "install it with `sudo apt install qemu-system-misc`",
+)
+_TETHER = Path(__file__).with_name("tether.sh")
+
+# At 64 ns an instruction, the firmware can turn its cycle counter into an exact count.
+_COMMON = ("-icount", "shift=6", "-display", "none", "-monitor", "none", "-nic", "none")
+_STAND_IN = ("-M", "sim", "-cpu", "de233_fpu", "-m", "1100M", "-semihosting")
+_ESP32 = ("-M", "esp32", "-chardev", "stdio,id=uart,signal=off", "-serial", "chardev:uart")
+
+
+@dataclass(frozen=True)
+class Qemu:
+    path: str
+    has_esp32: bool
+    version: str
+
+    def describe(self) -> str:
+        if self.has_esp32:
+            return f"Espressif's QEMU {self.version}"
+        return f"QEMU {self.version}, with the de233_fpu core standing in"
+
+
+def find_qemu(stand_in: bool = False) -> Qemu:
+    """Prefer Espressif's QEMU, on PATH or where ESP-IDF installs it, unless NESY_QEMU is set."""
+    candidates: list[Path] = []
+    if not os.environ.get(QEMU.variable):
+        candidates = [Path(folder, QEMU.names[0]) for folder in os.get_exec_path()]
+        tools = Path(os.environ.get("IDF_TOOLS_PATH") or Path.home() / ".espressif")
+        candidates += sorted(tools.glob(f"tools/qemu-xtensa/*/qemu/bin/{QEMU.names[0]}"))[::-1]
+    for path in dict.fromkeys(c.resolve() for c in candidates if os.access(c, os.X_OK)):
+        with contextlib.suppress(ToolError):
+            if (qemu := _probe(str(path))).has_esp32 != stand_in:
+                return qemu
+    return _probe(QEMU.path())
+
+
+@functools.cache
+def _probe(path: str) -> Qemu:
+    machines = run_program([path, "-M", "help"], timeout=60).splitlines()
+    version = run_program([path, "--version"], timeout=60).partition("version ")[2].split()
+    return Qemu(path, any(line.startswith("esp32 ") for line in machines), "".join(version[:1]))
+
+
+class Emulator(Port):
+    """One QEMU process. It is killed on `close`, and when this process ends in any way."""
+
+    name = "the emulator"
+
+    def __init__(self, image: Image, qemu: Qemu | None = None, arguments: Sequence[str] = ()):
+        """`arguments` are added to QEMU's, to trace the code that runs, for instance."""
+        self.qemu = qemu or find_qemu()
+        self._image = image
+        self._arguments = arguments
+        self._resources = contextlib.ExitStack()
+        self.reset()
+
+    def read(self) -> bytes:
+        self._console.settimeout(POLL_SECONDS)
+        try:
+            data = self._console.recv(1 << 16)
+        except TimeoutError:
+            return b""
+        if not data:
+            raise ConnectionResetError
+        return data
+
+    def write(self, data: bytes) -> None:
+        self._console.settimeout(60)
+        self._console.sendall(data)
+
+    def reset(self) -> None:
+        self.close()
+        try:
+            self._start()
+        except BaseException:
+            self.close()
+            raise
+
+    def reopen(self) -> None:
+        self._errors.seek(0)
+        said = self._errors.read(1 << 16).decode(errors="replace").splitlines()
+        raise LabError(f"{self.qemu.path} stopped", said[-8:])
+
+    def close(self) -> None:
+        self._resources.close()
+
+    def _start(self) -> None:
+        keep = self._resources.enter_context
+        self._errors = keep(tempfile.TemporaryFile())
+        self._console, theirs = socket.socketpair()
+        keep(self._console)
+        with theirs, contextlib.ExitStack() as files:
+            descriptors: list[int] = []
+
+            def nameless(content: bytes) -> str:
+                """A file without a name cannot be left behind."""
+                file: IO[bytes] = files.enter_context(tempfile.TemporaryFile())
+                file.write(content)
+                file.seek(0)
+                descriptors.append(file.fileno())
+                return f"/dev/fd/{file.fileno()}"
+
+            command = [self.qemu.path, *_COMMON, *self._arguments]
+            if self.qemu.has_esp32:
+                flash = (b"\xff" * FLASH_OFFSET + self._image.content).ljust(4 * MIB, b"\xff")
+                command += [*_ESP32, "-drive", f"file={nameless(flash)},if=mtd,format=raw"]
+            else:
+                command += [*_STAND_IN, "-device", f"loader,addr={self._image.entry},cpu-num=0"]
+                for address, data in self._image.memory().items():
+                    loader = f"loader,file={nameless(data)},addr={address},force-raw=on"
+                    command += ["-device", loader]
+            self.process = subprocess.Popen(
+                ["/bin/sh", _TETHER, *command],
+                stdin=subprocess.PIPE,
+                stdout=theirs,
+                stderr=self._errors,
+                pass_fds=descriptors,
+                start_new_session=True,
+            )
+        keep(self.process)
+        self._resources.callback(_kill_group, self.process.pid)
+
+
+def _kill_group(leader: int) -> None:
+    with contextlib.suppress(ProcessLookupError, PermissionError):
+        os.killpg(leader, signal.SIGKILL)

@@ -1,0 +1,46 @@
+/* What the parts of the bare platform offer one another. */
+#ifndef CHIP_H
+#define CHIP_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "board_config.h"
+#include "platform.h"
+#include "registers.h"
+
+#define APB_HZ 80000000
+
+/* Run from the PLL, and return the core's rate in hertz. */
+uint32_t clock_start(void);
+
+/* Wait for what the ROM is still printing. */
+void uart_drain(void);
+void uart_set_baud(uint32_t baud);
+/* Return whether characters leave faster than any wire could carry them. */
+bool uart_is_instant(void);
+
+/* Map the flash, up to `end`, into the data address space of each core. */
+void flash_map(const void *end);
+
+/* Return once core 1 waits for work. */
+void core1_start(void);
+
+_Noreturn void crash(uint32_t cause, uint32_t pc, uint32_t address, uint32_t caller);
+
+/* From start.S. */
+_Noreturn void start_core0(void);
+_Noreturn void start_core1(void);
+int32_t simcall(uint32_t service, uint32_t first, void *second, uint32_t third);
+
+/* The PRID register of an ESP32's cores. */
+#define CORE0_ID 0xCDCD
+#define CORE1_ID 0xABAB
+
+static inline uint32_t core_id(void) {
+    uint32_t id;
+    __asm__("rsr.prid %0" : "=r"(id));
+    return id;
+}
+
+#endif

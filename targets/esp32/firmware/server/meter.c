@@ -1,0 +1,72 @@
+#include "meter.h"
+
+#include "platform.h"
+
+#define CALIBRATION_LOOPS 50000 /* of two instructions */
+
+/* QEMU's counter follows the instructions at a fixed ratio. From two ticks an instruction up, the
+ * tick that truncation may lose cannot change the rounded count. Zero on silicon. */
+static uint32_t ticks_per_hundred;
+static uint32_t trap_instructions;
+
+static uint32_t start_ticks, start_traps, carried;
+
+static uint32_t ticks_of_loop(uint32_t loops) {
+    uint32_t start = cycle_count();
+    __asm__ volatile("1: addi %0, %0, -1\n bnez %0, 1b" : "+r"(loops));
+    return cycle_count() - start;
+}
+
+static uint32_t instructions(uint32_t ticks) {
+    uint32_t rest = ticks % ticks_per_hundred;
+    return ticks / ticks_per_hundred * 100 +
+           (rest * 100 + ticks_per_hundred / 2) / ticks_per_hundred;
+}
+
+bool meter_calibrate(void) {
+    if (platform.machine == MACHINE_SILICON)
+        return true;
+    uint32_t first = ticks_of_loop(CALIBRATION_LOOPS), second = ticks_of_loop(CALIBRATION_LOOPS);
+    uint32_t hundreds = 2 * CALIBRATION_LOOPS / 100, ratio = (first + hundreds / 2) / hundreds;
+    if (first - second + 1 > 2 || ratio < 200)
+        return false;
+    ticks_per_hundred = ratio;
+
+    uint32_t before, after;
+    __asm__ volatile("rsr.ccount %0\n mulsh %1, %0, %0\n rsr.ccount %1"
+                     : "=&r"(before), "=&r"(after));
+    trap_instructions = instructions(after - before) - 2;
+    return true;
+}
+
+void meter_start(void) {
+    carried = 0;
+    start_traps = platform_traps;
+    start_ticks = cycle_count();
+}
+
+uint32_t meter_stop(void) {
+    uint32_t ticks = cycle_count() - start_ticks, traps = platform_traps - start_traps;
+    if (!ticks_per_hundred)
+        return ticks;
+    return carried + instructions(ticks) - traps * trap_instructions;
+}
+
+void meter_in_turn(void *context, nesy_task task, void *work) {
+    (void)context;
+    uint32_t before = meter_stop(), larger = 0;
+    for (unsigned share = 0; share < 2; share++) {
+        meter_start();
+        task(work, share);
+        uint32_t cost = meter_stop();
+        larger = cost > larger ? cost : larger;
+    }
+    meter_start();
+    carried = before + larger;
+}
+
+uint64_t meter_clock(void) {
+    static uint64_t cycles;
+    cycles += (uint32_t)(cycle_count() - (uint32_t)cycles);
+    return cycles;
+}

@@ -1,0 +1,60 @@
+/* What the server needs from below. `bare/` provides it with no framework, `idf/` with ESP-IDF. */
+#ifndef PLATFORM_H
+#define PLATFORM_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "nesy_types.h"
+
+#define CONSOLE_BAUD 115200
+
+typedef enum {
+    MACHINE_SILICON = 0,
+    MACHINE_ESPRESSIF_QEMU = 1, /* the whole chip: ROM, peripherals and both cores */
+    MACHINE_STAND_IN = 2,       /* another Xtensa core, with plain memory and no peripherals */
+} machine_kind;
+
+typedef struct {
+    machine_kind machine;
+    uint32_t clock_hz;
+    uint32_t cores;      /* that are running */
+    uint32_t mac[2];     /* the low 32 bits, then the high 16 */
+    uint32_t tables_crc; /* of the constant data, as it was found at boot; 0 if not taken */
+} platform_facts;
+
+extern platform_facts platform;
+
+/* How many instructions the stand-in core lacked, and had emulated by the exception handler. */
+extern volatile uint32_t platform_traps;
+
+/* Return the next byte from the console, or -1 if none has come yet. */
+int platform_read(void);
+void platform_write(uint8_t byte);
+/* Hand over what was written, if the platform holds it back. */
+void platform_flush(void);
+
+/* Run a task's two shares on two cores. Only where `platform.cores` is 2. */
+void platform_parallel(void *context, nesy_task task, void *work);
+/* Stop or resume core 1. An emulator's counter advances with the instructions of both cores. */
+void platform_hold_core1(bool held);
+
+/* Return the deepest that a stack has been, in bytes. An overflow is reported as a crash. */
+uint32_t platform_stack_bytes(void);
+_Noreturn void platform_restart(void);
+
+static inline uint32_t cycle_count(void) {
+    uint32_t count;
+    __asm__ volatile("rsr.ccount %0" : "=r"(count) : : "memory");
+    return count;
+}
+
+/* The platform calls these two: the first once it is up, the second on a fatal exception. */
+_Noreturn void serve(void);
+void report_crash(uint32_t cause, uint32_t pc, uint32_t address, uint32_t caller, uint32_t core);
+
+/* Causes beside those of the EXCCAUSE register. */
+#define CAUSE_STACK_OVERFLOW 64
+#define CAUSE_NO_SECOND_CORE 65
+
+#endif

@@ -1,0 +1,131 @@
+/* Answers requests, one at a time. Each can be repeated, so the host may simply try again. */
+#include "frames.h"
+#include "identity.h"
+#include "inference.h"
+#include "meter.h"
+#include "mlperf.h"
+#include "platform.h"
+
+static frame request;
+static bool metered;
+
+static void send_identity(void) {
+    frame_bytes(firmware_build_id, BUILD_ID_BYTES);
+    frame_word(platform.tables_crc);
+    frame_word(platform.machine);
+    frame_word(metered);
+    frame_word(platform.clock_hz);
+    frame_bytes(platform.mac, sizeof platform.mac);
+    for (const char *letter = firmware_board; *letter; letter++)
+        frame_bytes(letter, 1);
+}
+
+static void refuse(uint32_t reason, uint16_t sequence) {
+    frame_begin(NOTICE_REFUSED, sequence);
+    frame_word(reason);
+    frame_end();
+}
+
+static void begin_reply(void) {
+    frame_begin(REPLY | request.kind, request.sequence);
+}
+
+/* A reset, or another build, between the writes and the run must not give a wrong answer. */
+static bool input_is_expected(void) {
+    uint32_t crc = crc32_of(0, firmware_build_id, BUILD_ID_BYTES);
+    return crc32_of(crc, &model_input, sizeof model_input) == request.words[0];
+}
+
+static uint32_t write_input(void) {
+    uint32_t offset = request.words[0], bytes = request.payload_bytes - sizeof offset;
+    if (offset > sizeof model_input || bytes > sizeof model_input - offset)
+        return REFUSED_UNKNOWN;
+    __builtin_memcpy((uint8_t *)&model_input + offset, &request.words[1], bytes);
+    begin_reply();
+    return 0;
+}
+
+static uint32_t run(void) {
+    if (!input_is_expected())
+        return REFUSED_STALE_INPUT;
+    inference_cost cost = infer_measured(request.words[1]);
+    platform_stack_bytes();
+    begin_reply();
+    frame_bytes(&cost, sizeof cost);
+    frame_bytes(&model_output, sizeof model_output);
+    return 0;
+}
+
+/* Send all of the reply but its end and return 0, or return why the request is refused. */
+static uint32_t answer(void) {
+    if (request.version != PROTOCOL_VERSION)
+        return REFUSED_UNKNOWN;
+    switch (request.kind) {
+    case REQUEST_HELLO:
+        begin_reply();
+        send_identity();
+        return 0;
+    case REQUEST_WRITE:
+        return write_input();
+    case REQUEST_RUN:
+        return request.payload_bytes == 2 * sizeof(uint32_t) ? run() : REFUSED_UNKNOWN;
+    case REQUEST_PROFILE:
+        if (!input_is_expected())
+            return REFUSED_STALE_INPUT;
+        begin_reply();
+        infer_profiled();
+        return 0;
+    case REQUEST_SELF_TEST: {
+        uint32_t failed = infer_self_test();
+        begin_reply();
+        frame_word(failed);
+        return 0;
+    }
+    case REQUEST_STATUS: {
+        uint32_t stack_bytes = platform_stack_bytes();
+        uint64_t cycles = meter_clock();
+        begin_reply();
+        frame_bytes(&cycles, sizeof cycles);
+        frame_word(stack_bytes);
+        return 0;
+    }
+    case REQUEST_RESTART:
+        platform_restart();
+    default:
+        return REFUSED_UNKNOWN;
+    }
+}
+
+static void announce(void) {
+    print_text("tinynesy build ");
+    print_text(firmware_build_id);
+    print_text(" for ");
+    print_text(firmware_board);
+    print_text("\r\n");
+    frame_begin(NOTICE_BOOT, 0);
+    send_identity();
+    frame_end();
+    mlperf_start();
+}
+
+void serve(void) {
+    platform_hold_core1(true);
+    metered = meter_calibrate();
+    platform_hold_core1(false);
+    announce();
+    for (;;) {
+        meter_clock();
+        int byte = platform_read();
+        received what = byte < 0 ? RECEIVED_NOTHING : frame_receive(&request, (uint8_t)byte);
+        if (what == RECEIVED_TEXT) {
+            mlperf_receive((char)byte);
+        } else if (what != RECEIVED_NOTHING) {
+            mlperf_forget();
+            uint32_t refusal = what == RECEIVED_FRAME ? answer() : REFUSED_DAMAGED;
+            if (refusal)
+                refuse(refusal, what == RECEIVED_FRAME ? request.sequence : 0);
+            else
+                frame_end();
+        }
+    }
+}

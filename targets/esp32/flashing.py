@@ -1,0 +1,63 @@
+"""Writes an image with esptool, at the fastest rate that the board's USB bridge can keep."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Callable
+from pathlib import Path
+
+from tinynesy.sdk.errors import InputError, LabError, ToolError
+from tinynesy.targets.esp32.image import FLASH_OFFSET
+from tinynesy.targets.esp32.protocol import CONSOLE_BAUD
+from tinynesy.targets.esp32.settings import Settings
+from tinynesy.targets.esp32.toolchain import esptool
+
+_CONNECT = ("--connect-attempts", "3")
+_SETUP_SECONDS = 60.0
+
+
+def flash_bauds(settings: Settings, chosen: int | None) -> list[int]:
+    """The last rate comes twice, because entering the bootloader sometimes fails at any rate."""
+    if chosen is None and (text := os.environ.get("ESPBAUD", "").strip()):
+        if not text.isdecimal() or int(text) == 0:
+            raise InputError(f"ESPBAUD must be a baud rate such as 115200, not '{text}'")
+        chosen = int(text)
+    rates = [chosen] if chosen else settings.flash_bauds
+    return [*dict.fromkeys([*rates, CONSOLE_BAUD]), CONSOLE_BAUD]
+
+
+def write_flash(image: Path, port: str, bauds: list[int], log: Callable[[str], None]) -> None:
+    """esptool checks what it wrote against the file, and then restarts the board."""
+    failures = []
+    for baud in bauds:
+        log(f"esptool: writing {image.name} at {baud} baud")
+        timeout = _SETUP_SECONDS + 20 * image.stat().st_size / min(baud, CONSOLE_BAUD)
+        options = [f"--port={port}", f"--baud={baud}", *_CONNECT]
+        try:
+            said = esptool([*options, "write-flash", hex(FLASH_OFFSET), image], timeout=timeout)
+        except ToolError as error:
+            failures.append(f"at {baud} baud: {(error.details or (error.message,))[0].strip()}")
+            log(f"esptool: {failures[-1]}")
+        else:
+            for line in said.splitlines():
+                if line.strip() and not line.lstrip().startswith("Writing at"):
+                    log(f"esptool: {line}")
+            return
+    raise LabError(
+        f"{port} could not be flashed",
+        list(dict.fromkeys(failures)),
+        hint="check the cable, close other programs that use the port, or power-cycle the board",
+    )
+
+
+def read_chip(port: str) -> str | None:
+    """Ask the ROM's bootloader what the chip is. This restarts the board, and writes nothing."""
+    try:
+        said = esptool(
+            [f"--port={port}", *_CONNECT, "--no-stub", "read-mac"], timeout=_SETUP_SECONDS
+        )
+    except ToolError:
+        return None
+    mac = re.search(r"MAC:\s+((?:[0-9a-f]{2}:){5}[0-9a-f]{2})", said)
+    return f"ESP32 {mac[1]}" if mac else "ESP32"

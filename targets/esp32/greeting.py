@@ -1,0 +1,45 @@
+"""The firmware's answer to `hello`: which build it is, and what it finds itself running on."""
+
+from __future__ import annotations
+
+import struct
+from dataclasses import dataclass
+
+from tinynesy.sdk.errors import LabError
+from tinynesy.targets.esp32.link import Link
+from tinynesy.targets.esp32.protocol import Kind
+
+_LAYOUT = struct.Struct("<16s4IQ")
+_MACHINES = ("ESP32", "Espressif's QEMU", "QEMU with a stand-in core")
+
+
+@dataclass(frozen=True)
+class Greeting:
+    build_id: str
+    tables_crc: int
+    machine: int
+    metered: bool
+    clock_hz: int
+    mac: int
+    board: str
+
+    @property
+    def on_silicon(self) -> bool:
+        return self.machine == 0
+
+    def describe(self) -> str:
+        if self.on_silicon:
+            return f"ESP32 {self.mac.to_bytes(6, 'big').hex(':')}"
+        return _MACHINES[self.machine]
+
+
+def greet(link: Link, timeout: float, silences: int = 2) -> Greeting:
+    payload = link.exchange(Kind.HELLO, timeout=timeout, silences=silences)
+    try:
+        build_id, crc, machine, metered, clock_hz, mac = _LAYOUT.unpack_from(payload)
+        if machine >= len(_MACHINES) or mac >> 48:
+            raise ValueError
+        board = payload[_LAYOUT.size :].decode("ascii")
+        return Greeting(build_id.decode("ascii"), crc, machine, bool(metered), clock_hz, mac, board)
+    except (struct.error, ValueError):
+        raise LabError(f"{link.port.name} answers, but not as tinynesy's firmware does") from None

@@ -1,0 +1,86 @@
+"""From the firmware's sources to `firmware.bin`."""
+
+from __future__ import annotations
+
+import tempfile
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from tinynesy.sdk.files import show_bytes
+from tinynesy.targets.esp32 import image, memory
+from tinynesy.targets.esp32.elf import Section, read_sections
+from tinynesy.targets.esp32.opcodes import check_opcodes
+from tinynesy.targets.esp32.settings import Settings
+from tinynesy.targets.esp32.toolchain import OBJCOPY, compile_sources, esptool, link
+
+SOURCES = "firmware"
+_INCLUDES = ("server", "runtime", "model")
+
+
+@dataclass(frozen=True)
+class Usage:
+    """In bytes."""
+
+    flash: int
+    image: int
+    iram: int
+    dram: int
+
+
+def make_firmware(folder: Path, settings: Settings, title: str, windowed: bool = False) -> Usage:
+    """Compile all of `folder/firmware`, and write the ELF file and the image into `folder`."""
+    sources = folder / SOURCES
+    # The largest go first, so that the last to finish is a small one.
+    units = sorted(sources.rglob("*.[cS]"), key=lambda path: (-path.stat().st_size, path))
+    names = [path.relative_to(sources).as_posix() for path in units]
+    objects = compile_sources(sources, names, _INCLUDES, windowed)
+    elf = folder / image.ELF_FILE
+
+    def link_at(mapped_offset: int) -> Mapping[str, Section]:
+        address = image.FLASH_WINDOW + image.FLASH_OFFSET + mapped_offset
+        link(objects, sources / "link.ld", elf, {"__mapped_start": address})
+        return dict.fromkeys((".high", ".mapped", ".buffers"), Section()) | read_sections(elf)
+
+    sections = link_at(0)
+    _check_regions(sections, title)
+    content = _ram_image(elf, settings)
+    if sections[".mapped"].size:
+        # The tables follow the RAM image with no gap. Their address does not change its length.
+        sections = link_at(len(content))
+        content = _ram_image(elf, settings)
+    loaded = len(content)
+    content += sections[".mapped"].data
+    if len(content) > (room := memory.flash_capacity(settings)):
+        need = f"the image needs {show_bytes(len(content))} of flash"
+        raise memory.refusal(title, need, room, {}, "use a smaller network or circuit")
+    check_opcodes(elf)
+    (folder / image.FILE).write_bytes(content)
+    dram = sections[".buffers"].end - memory.DRAM_START + sections[".high"].size
+    return Usage(len(content), loaded, sections[".text"].end - image.IRAM_START, dram)
+
+
+def _check_regions(sections: Mapping[str, Section], title: str) -> None:
+    """The plan left room for the code and the firmware's own data, but could only estimate them."""
+    code = sections[".text"].end - image.IRAM_START
+    if code > memory.IRAM_BYTES:
+        need = f"the code needs {show_bytes(code)} of IRAM"
+        raise memory.refusal(title, need, memory.IRAM_BYTES, {}, "build with --kernels portable")
+    for end, limit in (
+        (sections[".bss"].end, memory.ROM_GAP_START),
+        (sections[".buffers"].end, memory.DRAM_END - sections[".high"].size),
+    ):
+        if end > limit:
+            need = f"its data needs {show_bytes(end - memory.DRAM_START)} of DRAM"
+            room = limit - memory.DRAM_START
+            raise memory.refusal(title, need, room, {}, "build with --weights flash")
+
+
+def _ram_image(elf: Path, settings: Settings) -> bytes:
+    with tempfile.TemporaryDirectory() as scratch:
+        # esptool would lay a mapped section out for ESP-IDF's bootloader, which is not used.
+        OBJCOPY.run(["--remove-section=.mapped", elf, Path(scratch, "ram.elf")])
+        flash = ["--flash-mode", "dio", "--flash-freq", "40m", "--flash-size"]
+        arguments = ["elf2image", *flash, f"{settings.flash_mib}MB", "-o", "ram.bin", "ram.elf"]
+        esptool(arguments, Path(scratch))
+        return Path(scratch, "ram.bin").read_bytes()

@@ -1,0 +1,141 @@
+"""The chip's memory map, and which of a model's tables go where.
+
+    0x3FFAE700  core 0's stack, above the ROM's data
+    0x3FFB0000  tables that the ROM loads ("low"), then the firmware's variables
+                the input, the output and the arena
+    0x3FFE8000  from here up, more tables that the ROM loads ("high")
+    0x40000000
+
+The ROM has its own stacks from 0x3FFE0000 to 0x3FFE8000 while it loads, so nothing can be loaded
+there. The buffers are not touched until later, and lie across that gap.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from tinynesy.sdk.errors import InputError
+from tinynesy.sdk.files import MIB, show_bytes
+from tinynesy.targets.esp32.image import FLASH_OFFSET
+from tinynesy.targets.esp32.settings import Settings
+
+STACK_START = 0x3FFAE700
+DRAM_START = 0x3FFB0000
+ROM_GAP_START = 0x3FFE0000
+ROM_GAP_END = 0x3FFE8000
+DRAM_END = 0x40000000
+
+DRAM_BYTES = DRAM_END - DRAM_START
+IRAM_BYTES = 128 * 1024
+STACK_BYTES = DRAM_START - STACK_START
+CORE1_STACK_BYTES = 4096
+FLASH_WINDOW_BYTES = 4 * MIB
+
+CODE_ESTIMATE = 32 * 1024
+"""A usual size for the code, until it has been compiled."""
+
+
+@dataclass(frozen=True)
+class Needs:
+    """What a model asks of the memory, in bytes."""
+
+    title: str
+    """Opens a refusal: "MODEL does not fit BOARD"."""
+    tables: Mapping[str, int]
+    tensors: Mapping[str, int]
+    arena: int
+    records: int
+    firmware: int
+    """An upper estimate of the firmware's own data, and of the constants that are not tables."""
+
+
+@dataclass(frozen=True)
+class Placement:
+    """The bytes of each table, by symbol."""
+
+    low: Mapping[str, int]
+    high: Mapping[str, int]
+    flash: Mapping[str, int]
+
+    @property
+    def ram_bytes(self) -> int:
+        return sum(self.low.values()) + sum(self.high.values())
+
+    @property
+    def flash_bytes(self) -> int:
+        return sum(self.flash.values())
+
+    def describe(self) -> str:
+        parts = [
+            f"{len(tables)} ({show_bytes(sum(tables.values()))}) {where}"
+            for where, tables in (("in RAM", {**self.low, **self.high}), ("in flash", self.flash))
+            if tables
+        ]
+        return "Tables: " + (", ".join(parts) or "none") + "."
+
+
+def flash_capacity(settings: Settings) -> int:
+    return min(settings.flash_mib * MIB, FLASH_WINDOW_BYTES) - FLASH_OFFSET
+
+
+def place(needs: Needs, settings: Settings, weights: str) -> Placement:
+    """Fill the RAM with tables, largest first, and leave the rest in flash; or refuse the model."""
+    working = needs.arena + needs.records
+    free = DRAM_BYTES - needs.firmware - working
+    if free < 0:
+        raise refusal(
+            needs.title,
+            f"activations, input and output need {show_bytes(working)} of DRAM",
+            DRAM_BYTES - needs.firmware,
+            needs.tensors,
+            "reduce the input's size, or the channels of the layers next to it",
+        )
+    # A word-aligned table may be followed by padding.
+    tables = {symbol: -(-size // 4) * 4 for symbol, size in needs.tables.items()}
+    total = sum(tables.values())
+    if total > (room := flash_capacity(settings) - CODE_ESTIMATE):
+        raise refusal(
+            needs.title,
+            f"weights and tables need {show_bytes(total)} of flash",
+            room,
+            tables,
+            "use a smaller network or circuit, or a more compact --format",
+        )
+
+    low: dict[str, int] = {}
+    high: dict[str, int] = {}
+    flash: dict[str, int] = {}
+    rooms = [ROM_GAP_START - DRAM_START - needs.firmware, DRAM_END - ROM_GAP_END]
+    available = min(free, sum(rooms))
+    for symbol, size in sorted(tables.items(), key=lambda table: -table[1]):
+        fitting = [side for side, room in enumerate(rooms) if size <= min(room, free)]
+        if weights == "flash" or not fitting:
+            flash[symbol] = size
+        else:
+            (low, high)[fitting[0]][symbol] = size
+            rooms[fitting[0]] -= size
+            free -= size
+    if weights == "ram" and flash:
+        pieces = " in two pieces, of which neither is long enough" if total <= available else ""
+        raise refusal(
+            needs.title,
+            f"weights and tables need {show_bytes(total)} of DRAM",
+            available,
+            tables,
+            "leave out --weights ram, and what does not fit is read from flash",
+            pieces,
+        )
+    return Placement(low, high, flash)
+
+
+def refusal(
+    title: str, need: str, available: int, parts: Mapping[str, int], hint: str, aside: str = ""
+) -> InputError:
+    largest = sorted(parts.items(), key=lambda part: -part[1])[:3]
+    listed = ", ".join(f"{name} ({show_bytes(size)})" for name, size in largest)
+    return InputError(
+        f"{title}: {need}, {show_bytes(available)} is available{aside}",
+        [f"largest: {listed}"] if largest else [],
+        hint=hint,
+    )

@@ -1,0 +1,62 @@
+"""What MLPerf Tiny's serial commands read and write in a stack's records."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from tinynesy.sdk.deployment import Deployment
+from tinynesy.sdk.network.graph import Tensor
+from tinynesy.targets.c.code import c_type
+
+BENCHMARKS = {(3072, 10): "ic01", (27648, 2): "vww01", (490, 12): "kws01", (640, 640): "ad01"}
+"""By the sizes of the input and of the output. The runner picks its data set by this name."""
+
+
+@dataclass(frozen=True)
+class Field:
+    offset: int
+    size: int
+    type: str
+    scale: float = 1.0
+    zero_point: int = 0
+
+
+@dataclass(frozen=True)
+class Profile:
+    model: str
+    input: Field
+    input_bytes: int
+    """As the runner sends it."""
+    output: Field
+    pixels: bool = False
+    anomaly: bool = False
+
+
+def mlperf_profile(deployment: Deployment) -> Profile:
+    """The first network's tensors open both records. With no network, the first query answers."""
+    stack = deployment.stack
+    if not stack.networks:
+        answer = deployment.output_dtype["queries"][0]
+        assert answer.fields
+        size = stack.input_dtype.itemsize
+        result = Field(answer.fields["log_probability"][1], 1, "float")
+        return Profile("custom", Field(0, size, "int8_t"), size, result)
+    network = next(iter(stack.networks.values()))
+    first, last = network.inputs[0], network.outputs[0]
+    model = BENCHMARKS.get((first.size, last.size), "custom")
+    signed = first.dtype == np.int8
+    anomaly = model == "ad01" and signed
+    return Profile(
+        model,
+        _field(first),
+        4 * first.size if anomaly else first.nbytes,
+        _field(last),
+        pixels=model in ("ic01", "vww01") and signed,
+        anomaly=anomaly,
+    )
+
+
+def _field(tensor: Tensor) -> Field:
+    return Field(0, tensor.size, c_type(tensor.dtype), tensor.scale, tensor.zero_point)

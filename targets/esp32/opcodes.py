@@ -1,0 +1,45 @@
+"""Checks that an image holds only instructions that the ESP32 has.
+
+The core that stands in for it on Debian's QEMU has more, such as float64 arithmetic. Code that
+used one would pass every emulated test, and crash on a board.
+"""
+
+from __future__ import annotations
+
+import re
+from pathlib import Path
+
+from tinynesy.sdk.errors import ToolError
+from tinynesy.targets.esp32.toolchain import DISASSEMBLER
+
+_LABEL = re.compile(r"^([0-9a-f]+) <(.+)>:$", re.MULTILINE)
+_INSTRUCTION = re.compile(r"^\s*([0-9a-f]+):\s+(?:[0-9a-f]{2} )+\s*(\S+)", re.MULTILINE)
+_NO_WAY_ON = frozenset(("j", "jx", "ret", "ret.n", "retw", "retw.n", "rfe", "rfwo", "rfwu", "ill"))
+"""What follows one of these, up to the next label, is padding."""
+_NOT_CHIP_CODE = re.compile(r"\.Lfunc_end|simcall$")
+"""Padding, and the one routine that only an emulator ever enters."""
+
+
+def check_opcodes(elf: Path) -> None:
+    listing = DISASSEMBLER.run(["--disassemble", "--mcpu=esp32", "--section=.text", elf])
+    _, *parts = _LABEL.split(listing)
+    starts = [int(address, 16) for address in parts[::3]]
+    foreign = []
+    function = ""
+    for label, block, end in zip(parts[1::3], parts[2::3], [*starts[1:], 0], strict=True):
+        function = function if label.startswith(".") else label
+        address = None if _NOT_CHIP_CODE.match(label) else _first_unknown(block)
+        # After a call that never returns, there may be padding too short to be an instruction.
+        if address and not 0 < end - address < 3:
+            foreign.append(f"{address:#x} in {function}")
+    if foreign:
+        raise ToolError("the firmware has instructions that the ESP32 lacks", foreign[:8])
+
+
+def _first_unknown(block: str) -> int | None:
+    for address, mnemonic in _INSTRUCTION.findall(block):
+        if mnemonic == "<unknown>":
+            return int(address, 16)
+        if mnemonic in _NO_WAY_ON:
+            break
+    return None

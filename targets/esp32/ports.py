@@ -1,0 +1,116 @@
+"""The wire to a board. An emulated board differs from a real one in nothing else."""
+
+from __future__ import annotations
+
+import contextlib
+import errno
+import time
+from abc import ABC, abstractmethod
+
+import serial
+
+from tinynesy.sdk.errors import InputError, LabError
+from tinynesy.targets.esp32.protocol import CONSOLE_BAUD
+
+POLL_SECONDS = 0.02
+_WRITE_SECONDS = 10.0
+_RESET_SECONDS = 0.1
+_RETURN_SECONDS = 3.0
+"""How long a USB bridge may take to come back after a glitch."""
+
+_HINTS = {
+    errno.ENOENT: "check the cable; `sdk lab scan` lists the ports",
+    errno.EACCES: "join the group that owns the port: `sudo usermod -aG dialout $USER`",
+    errno.EAGAIN: "another program has it open",
+    errno.EBUSY: "another program has it open",
+}
+
+
+class Port(ABC):
+    """Reading and writing raise OSError when the wire is gone."""
+
+    name: str
+
+    @abstractmethod
+    def read(self) -> bytes:
+        """Return what has arrived, after waiting for it no longer than POLL_SECONDS."""
+
+    @abstractmethod
+    def write(self, data: bytes) -> None: ...
+
+    @abstractmethod
+    def reset(self) -> None:
+        """Restart the board, where the wire has the means."""
+
+    @abstractmethod
+    def reopen(self) -> None:
+        """Get a lost wire back, or raise LabError."""
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+
+class SerialPort(Port):
+    """A device such as /dev/ttyUSB0, or one of pyserial's URLs: rfc2217:// or socket://."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self._serial = self._open()
+
+    def read(self) -> bytes:
+        data = bytearray(self._serial.read(1))
+        while data and len(data) < 4096 and (waiting := self._serial.in_waiting):
+            data += self._serial.read(waiting)
+        return bytes(data)
+
+    def write(self, data: bytes) -> None:
+        self._serial.write(data)
+
+    def reset(self) -> None:
+        """RTS pulls the chip's EN pin low. With DTR released, it then boots from flash."""
+        with contextlib.suppress(OSError):
+            self._serial.rts = True
+            time.sleep(_RESET_SECONDS)
+            self._serial.rts = False
+
+    def reopen(self) -> None:
+        self.close()
+        deadline = time.monotonic() + _RETURN_SECONDS
+        while True:
+            try:
+                self._serial = self._open()
+                return
+            except LabError:
+                if time.monotonic() > deadline:
+                    raise
+                time.sleep(5 * POLL_SECONDS)
+
+    def close(self) -> None:
+        with contextlib.suppress(OSError):
+            self._serial.close()
+
+    def _open(self) -> serial.SerialBase:
+        # pyserial's RFC 2217 client has a deadline of its own, and refuses another.
+        patience = None if self.name.lower().startswith("rfc2217:") else _WRITE_SECONDS
+        try:
+            port = serial.serial_for_url(
+                self.name,
+                CONSOLE_BAUD,
+                timeout=POLL_SECONDS,
+                write_timeout=patience,
+                exclusive=True,
+            )
+        except ValueError as error:
+            raise InputError(f"{self.name} is not a serial port: {error}") from None
+        except OSError as error:
+            reason = error.__context__ or error
+            raise LabError(
+                f"{self.name} cannot be opened: {getattr(reason, 'strerror', None) or reason}",
+                hint=_HINTS.get(error.errno or 0),
+            ) from None
+        # Opening asserts both lines, and RTS alone would reset the board, so RTS is released
+        # first. Closing then changes nothing. A pseudo-terminal has no such lines.
+        with contextlib.suppress(OSError):
+            port.rts = False
+            port.dtr = False
+        return port

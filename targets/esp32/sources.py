@@ -1,0 +1,94 @@
+"""Writes the test firmware's sources, once the model is known to fit."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from pathlib import Path
+
+from tinynesy.sdk.manifest import Resource
+from tinynesy.sdk.target import Job
+from tinynesy.sdk.templates import render
+from tinynesy.targets.c.code import Code
+from tinynesy.targets.c.network.kernels import KernelSet
+from tinynesy.targets.c.stack.emitter import StackCode, emit_stack
+from tinynesy.targets.c.stack.self_test import emit_self_test
+from tinynesy.targets.esp32 import memory
+from tinynesy.targets.esp32.image import IRAM_START
+from tinynesy.targets.esp32.mlperf import mlperf_profile
+from tinynesy.targets.esp32.settings import settings_of
+
+PACKAGE = "tinynesy.targets.esp32"
+FIRMWARE = Path(__file__).with_name("firmware")
+
+_SERVER_BYTES = 5 * 1024
+"""The server's messages, frame buffer and variables, with room to spare."""
+_STEP_BYTES = 192
+"""A layer's or a query's parameters, apart from its tables."""
+
+
+def model_code(job: Job, kernels: KernelSet) -> StackCode:
+    code = emit_stack(job.deployment, job.options.prefix, kernels)
+    return replace(code, files={**code.files, **emit_self_test(job.deployment, code).files})
+
+
+def memory_needs(job: Job, code: StackCode) -> memory.Needs:
+    stack, mlperf = job.deployment.stack, mlperf_profile(job.deployment)
+    tensors = {f"{name} output": size for name, size in code.activations.items()}
+    tensors["the input"] = stack.input_dtype.itemsize
+    firmware = _SERVER_BYTES + _STEP_BYTES * len(code.steps)
+    firmware += sum(len(name.encode()) + 16 for name in stack.classes if not name.isdigit())
+    firmware += 2 * len(stack.outside_inputs) + mlperf.input_bytes * mlperf.anomaly
+    firmware += memory.CORE1_STACK_BYTES * (job.options.cores == 2)
+    return memory.Needs(
+        title=f"{stack.name} does not fit {job.board.name}",
+        tables=code.constants,
+        tensors=tensors,
+        arena=code.arena_bytes,
+        records=stack.input_dtype.itemsize + job.deployment.output_dtype.itemsize,
+        firmware=firmware,
+    )
+
+
+def copy_part(name: str, folder: Path) -> None:
+    """Copy a folder of the firmware's own sources."""
+    files = {path.name: path.read_text("utf-8") for path in (FIRMWARE / name).iterdir()}
+    Code(files, 0).write(folder)
+
+
+def write_server(job: Job, folder: Path, model_folder: str) -> None:
+    """Write the part of the firmware that is the same with any framework or with none."""
+    copy_part("server", folder)
+    cores = job.options.cores
+    generated = {
+        "identity.c": {"build_id": job.build_id, "board": job.board.name},
+        "board_config.h": {"settings": settings_of(job.board), "cores": cores},
+        "model_config.h": {
+            "folder": model_folder,
+            "prefix": job.options.prefix,
+            "cores": cores,
+            "mlperf": mlperf_profile(job.deployment),
+        },
+    }
+    Code({n: render(PACKAGE, f"{n}.j2", **v) for n, v in generated.items()}, 0).write(folder)
+
+
+def write_firmware(job: Job, code: StackCode, placement: memory.Placement, folder: Path) -> None:
+    code.write(folder / "model")
+    write_server(job, folder / "server", "../model/")
+    copy_part("bare", folder / "bare")
+    copy_part("runtime", folder / "runtime")
+    script = render(
+        PACKAGE,
+        "link.ld.j2",
+        placement=placement,
+        memory=memory,
+        iram_start=IRAM_START,
+        high_start=memory.DRAM_END - sum(placement.high.values()),
+        cores=job.options.cores,
+    )
+    Code({"link.ld": script}, 0).write(folder)
+
+
+def estimate(used: int, available: int | None = None) -> Resource:
+    """Sizes come from the generator and the linker, and not from a device."""
+    return Resource(used=used, available=available, origin="estimate")

@@ -1,0 +1,61 @@
+"""The ESP32 family. Each method imports what it needs, since listing the boards imports this."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from tinynesy.sdk.board import Board
+from tinynesy.sdk.device import Connection, Device
+from tinynesy.sdk.manifest import BuildOptions
+from tinynesy.sdk.target import Identity, Job, Product, Target
+from tinynesy.sdk.tools import Requirement
+
+if TYPE_CHECKING:
+    from tinynesy.sdk.build_folder import Build
+
+
+class Esp32Target(Target):
+    boards = Path(__file__).with_name("boards")
+    options = frozenset({"kernels", "cores", "weights", "framework"})
+    serial = True
+
+    def toolchain(self, board: Board, options: BuildOptions) -> dict[str, str]:
+        from tinynesy.targets.esp32 import toolchain
+
+        return toolchain.versions()
+
+    def generate(self, job: Job) -> Product:
+        from tinynesy.targets.esp32 import building
+
+        return building.generate(job)
+
+    def compile(self, job: Job, generated: Product) -> Product:
+        from tinynesy.targets.esp32 import building
+
+        return building.compile_firmware(job, generated)
+
+    def open(self, build: Build, connection: Connection) -> Device:
+        from tinynesy.targets.esp32 import boot
+
+        return (boot.open_emulator if connection.emulate else boot.open_board)(build, connection)
+
+    def flash(self, build: Build, connection: Connection) -> None:
+        from tinynesy.targets.esp32 import boot
+
+        boot.open_board(build, connection, always_flash=True).close()
+
+    def monitor(self, build: Build, connection: Connection) -> None:
+        from tinynesy.targets.esp32 import boot
+
+        boot.monitor(build, connection)
+
+    def identify(self, connection: Connection) -> Identity | None:
+        from tinynesy.targets.esp32 import boot
+
+        return boot.identify(connection)
+
+    def requirements(self) -> list[Requirement]:
+        from tinynesy.targets.esp32 import emulator, toolchain
+
+        return [tool.requirement() for tool in (*toolchain.TOOLS, emulator.QEMU)]
