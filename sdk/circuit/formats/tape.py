@@ -78,7 +78,7 @@ def _shape(weighted: bool, pair: bool) -> int:
 def lower(circuit: Circuit, outcomes: tuple[int, ...] = (), exclusive: bool = False) -> Tape:
     """Return the tape of a circuit, and of the posterior of the indicators in `outcomes`."""
     recorder = _Recorder(int(circuit.first_indicator[-1]))
-    outputs = [root := _record(circuit, recorder)]
+    outputs = [root := _record(circuit, recorder, _fused(circuit, twins=not outcomes))]
     if outcomes:
         joints = _joint_probabilities(recorder, root, outcomes)
         total = recorder.add([_Term(NONE, joint) for joint in joints]) if exclusive else root
@@ -119,13 +119,29 @@ class _Recorder:
         return len(self.operations) - 1
 
 
-def _record(circuit: Circuit, recorder: _Recorder) -> int:
+def _fused(circuit: Circuit, twins: bool) -> list[bool]:
+    """Say which products leave their last multiplication to the term that uses them.
+
+    One sum alone uses such a product. Or twins do: two sums of the same two children, which a
+    device evaluates together. In a derivative twins would double the work.
+    """
+    degree, is_sum = np.diff(circuit.first_edge), circuit.kind == Kind.SUM
+    uses = np.where(np.repeat(is_sum, degree), 1, 2)
+    uses = np.bincount(circuit.child, uses, len(degree))
+    fused = uses == 1
+    pairs = circuit.child[circuit.first_edge[:-1][is_sum & (degree == 2), None] + [0, 1]]
+    if twins and len(pairs):
+        distinct, counts = np.unique(pairs, axis=0, return_counts=True)
+        shared = distinct[counts == 2].ravel()
+        fused[shared[uses[shared] == 2]] = True
+    listed: list[bool] = fused.tolist()
+    return listed
+
+
+def _record(circuit: Circuit, recorder: _Recorder, fused: list[bool]) -> int:
     """Record every node, multiplying from left to right, and return the root's slot."""
     children, weights = circuit.child.tolist(), circuit.weight.tolist()
     kinds, indicators = circuit.kind.tolist(), circuit.indicator.tolist()
-    in_sum = np.repeat(circuit.kind == Kind.SUM, np.diff(circuit.first_edge))
-    uses = np.bincount(circuit.child, np.where(in_sum, 1, 2), len(kinds)).tolist()
-    # A product that one sum alone uses leaves its last multiplication to that sum's term.
     factors: list[tuple[int, int]] = []
     for node, (start, stop) in enumerate(pairwise(circuit.first_edge.tolist())):
         if kinds[node] == Kind.LEAF:
@@ -140,8 +156,7 @@ def _record(circuit: Circuit, recorder: _Recorder) -> int:
         else:
             *rest, last = [factors[child][0] for child in children[start:stop]] or [recorder.one]
             head = functools.reduce(recorder.multiply, rest) if rest else recorder.one
-            fused = uses[node] == 1
-            factors.append((head, last) if fused else (recorder.multiply(head, last), NONE))
+            factors.append((head, last) if fused[node] else (recorder.multiply(head, last), NONE))
     return factors[-1][0]
 
 

@@ -4,16 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import groupby
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
 from tinynesy.sdk.circuit.formats.path import FAIL, Action, Link, Paths
 from tinynesy.sdk.circuit.formats.plan import Plan
+from tinynesy.targets.c.circuit.operations import compact_operations, list_operations
 from tinynesy.targets.c.code import c_literal, c_values
 
-SHAPE_BITS = 3
 ROWS_A_LINE = 3
 MAX_SHORT_INDEX = 0xFFFF
 POINTER_BYTES = 8
@@ -52,39 +53,35 @@ def array_table(name: str, c_type: str, values: NDArray[Any]) -> Table:
 
 
 def sweep_layout(plan: Plan) -> Layout:
-    tape, query = plan.tape, plan.query
-    index = _index_type(tape.slots)
-    runs: list[list[int]] = []
-    operands, edges = [np.zeros(0, np.int64)], [np.zeros(0, np.int64)]
-    for run in tape.runs:
-        shape = sum(term.shape << SHAPE_BITS * i for i, term in enumerate(run.terms))
-        # C goes one operation at a time, so there a run may read its own results.
-        if not runs or runs[-1][0] != shape:
-            runs.append([shape, 0])
-        runs[-1][1] += run.slots.stop - run.slots.start
-        operands.append(_interleaved(part for t in run.terms for part in (t.left, t.right)))
-        edges.append(_interleaved(term.edge for term in run.terms))
+    query = plan.query
+    listing = (list_operations if query.kind == "mpe" else compact_operations)(plan.tape)
+    operations, index = listing.operations, _index_type(listing.slots)
+    # C goes one operation at a time, so there a run may read its own results.
+    lengths = [(shape, len(list(run))) for shape, run in groupby(op.shape for op in operations)]
+    longest = np.iinfo(index).max
+    runs = [(shape, min(n - at, longest)) for shape, n in lengths for at in range(0, n, longest)]
+    slots = [slot for op in operations for slot in op.operands + op.results]
+    edges = np.array([edge for op in operations for edge in op.edges], np.int64)
     tables = [
         _struct_table("runs", "nesy_run_header", map(_braces, [*runs, (0, 0)]), 2 * index.itemsize),
-        array_table("operands", "nesy_index", np.concatenate(operands).astype(index)),
-        array_table("weights", "nesy_weight", stored_weights(plan)[np.concatenate(edges)]),
+        array_table("slots", "nesy_index", np.array(slots, index)),
+        array_table("weights", "nesy_weight", stored_weights(plan)[edges]),
     ]
-    shapes = sorted({divmod(shape, 1 << SHAPE_BITS)[::-1] for shape, _ in runs})
     macros: dict[str, object] = {
-        "NESY_INDICATORS": tape.indicators,
-        "NESY_SLOTS": tape.slots,
-        "NESY_ROOT": tape.outputs[0],
+        "NESY_INDICATORS": plan.tape.indicators,
+        "NESY_SLOTS": listing.slots,
+        "NESY_ROOT": listing.outputs[0],
         "NESY_MAXIMISE": int(query.kind == "mpe"),
         "NESY_SOFT": int(query.soft),
-        "NESY_SHAPES(run)": " ".join(f"run({first}, {second})" for first, second in shapes),
+        "NESY_SHAPES(run)": " ".join(f"run({shape})" for shape in sorted(dict(runs))),
     }
-    header, arena = "nesy_sweep.h", tape.slots * plan.numbers.one.itemsize
+    header, arena = "nesy_sweep.h", listing.slots * plan.numbers.one.itemsize
     if query.kind == "posterior":
         header, macros["NESY_OUTCOMES"] = "nesy_posterior.h", len(query.outcomes)
-        tables.append(array_table("outputs", "nesy_index", tape.outputs[1:].astype(index)))
+        tables.append(array_table("outputs", "nesy_index", np.array(listing.outputs[1:], index)))
     elif query.kind == "mpe":
         header, macros["NESY_ASSIGNED"] = "nesy_mpe.h", len(plan.circuit.variables)
-        arena += tape.slots
+        arena += listing.slots
     elif query.kind == "map":
         header, macros["NESY_ASSIGNED"] = "nesy_map.h", len(query.variables)
         tables.append(array_table("variables", "nesy_index", np.array(query.variables, index)))
@@ -125,10 +122,6 @@ def path_layout(plan: Plan, paths: Paths) -> Layout:
 
 def _index_type(largest: int) -> np.dtype[Any]:
     return np.dtype(np.uint16 if largest <= MAX_SHORT_INDEX else np.uint32)
-
-
-def _interleaved(columns: Iterable[ArrayLike | None]) -> NDArray[np.int64]:
-    return np.array([column for column in columns if column is not None], np.int64).T.ravel()
 
 
 def _braces(members: Iterable[object]) -> str:

@@ -5,17 +5,17 @@
 #include "nesy_sweep.h"
 
 static inline void nesy_rewind(unsigned shape, nesy_tape *at) {
-    at->operand -= !!(shape & NESY_TERM) + !!(shape & NESY_PAIR);
+    at->slot -= !!(shape & NESY_TERM) + !!(shape & NESY_PAIR);
     at->weight -= !!(shape & NESY_WEIGHTED);
 }
 
 /* Mark the operands of the operation at `at`: those of its larger term, or in a tie its first. */
 static inline void nesy_mark(unsigned shape, nesy_tape at, const nesy_value *values,
                              uint8_t *active) {
-    const nesy_index *winner = at.operand;
+    const nesy_index *winner = at.slot;
     if (shape >> NESY_SHAPE_BITS) {
         const nesy_value first = nesy_term(shape, &at, values);
-        const nesy_index *const second = at.operand;
+        const nesy_index *const second = at.slot;
         if (nesy_greater(nesy_term(shape >> NESY_SHAPE_BITS, &at, values), first)) {
             winner = second;
             shape >>= NESY_SHAPE_BITS;
@@ -26,7 +26,8 @@ static inline void nesy_mark(unsigned shape, nesy_tape at, const nesy_value *val
         active[winner[1]] = 1;
 }
 
-/* `at` is the end of the tape. A mark for each slot follows the values in the arena. */
+/* `at` is the end of a tape that has no twins and fills its slots in order. A mark for each slot
+ * follows the values in the arena. */
 static inline void nesy_explain(nesy_tape at, nesy_value *values, int8_t *assignment) {
     uint8_t *const active = (uint8_t *)(values + NESY_SLOTS);
     nesy_clear(active, NESY_SLOTS);
@@ -34,6 +35,7 @@ static inline void nesy_explain(nesy_tape at, nesy_value *values, int8_t *assign
     for (size_t slot = NESY_SLOTS; slot > NESY_INDICATORS + 2;) {
         const nesy_run_header run = *--at.run;
         for (unsigned left = run.count; left; left--) {
+            at.slot--;
             nesy_rewind(run.shape, &at);
             nesy_rewind(run.shape >> NESY_SHAPE_BITS, &at);
             if (active[--slot])
