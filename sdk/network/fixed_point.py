@@ -64,6 +64,13 @@ def clamped(x: Integers, clamp: Clamp) -> NDArray[np.int8]:
     return np.clip(x + clamp.zero_point, clamp.low, clamp.high).astype(np.int8)
 
 
+def quantized(reals: NDArray[Any], scale: float, zero_point: int) -> NDArray[np.int8]:
+    """Return the nearest int8 to each float32. NaN gives -128."""
+    with np.errstate(all="ignore"):
+        steps = np.clip(np.nan_to_num(reals / np.float32(scale), nan=-256), -256, 256)
+    return clamped(round_half_away(steps), Clamp(zero_point, -128, 127))
+
+
 def _saturating_shift(x: Integers, left: int) -> Integers:
     return np.clip(x << left, -INT32_MAX - 1, INT32_MAX)
 

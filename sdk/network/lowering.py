@@ -78,7 +78,8 @@ class Builder:
     values: dict[int, Operand] = field(default_factory=dict)
     """What is known of each of the file's tensors that has been computed."""
     tensors: list[Tensor] = field(default_factory=list)
-    layers: list[Layer] = field(default_factory=list)
+    layers: dict[int, Layer] = field(default_factory=dict)
+    """In order, by the tensor that each writes."""
     warnings: list[str] = field(default_factory=list)
     memory_bytes: int = 0
     operations: int = 0
@@ -231,7 +232,7 @@ class Node:
             return replace(
                 output, data=compute(layer, *constants).reshape(output.shape), tensor=None
             )
-        builder.layers.append(layer)
+        builder.layers[layer.output] = layer
         return replace(output, data=None, tensor=layer.output)
 
     def emit(

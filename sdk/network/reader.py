@@ -57,7 +57,9 @@ def parse_tflite(content: bytes, source: str = "the model") -> Network:
         raise reasons.error(source)
     for message in builder.warnings:
         warnings.warn(f"{source}: {message}", NesyWarning, stacklevel=2)
-    return simplify(Network(tuple(builder.tensors), tuple(builder.layers), inputs, outputs))
+    return simplify(
+        Network(tuple(builder.tensors), tuple(builder.layers.values()), inputs, outputs)
+    )
 
 
 def _lower(node: Node) -> None:

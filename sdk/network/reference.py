@@ -253,9 +253,7 @@ def _lookup(layer: layers.Lookup, x: Batch) -> Batch:
 
 @compute.register
 def _quantize(layer: layers.Quantize, x: Batch) -> Batch:
-    with np.errstate(all="ignore"):
-        steps = np.clip(np.nan_to_num(x / np.float32(layer.scale), nan=-256), -256, 256)
-    return clamped(fixed_point.round_half_away(steps), layers.Clamp(layer.zero_point, -128, 127))
+    return fixed_point.quantized(x, layer.scale, layer.zero_point)
 
 
 @compute.register

@@ -99,14 +99,27 @@ class ModelBuilder:
 
     def _window(self, x, kernel, stride, padding, dilation=1):
         kernel, stride, dilation = _pair(kernel), _pair(stride), _pair(dilation)
-        spans = [1 if padding == "SAME" else (k - 1) * d + 1 for k, d in zip(kernel, dilation, strict=True)]
+        spans = [
+            1 if padding == "SAME" else (k - 1) * d + 1
+            for k, d in zip(kernel, dilation, strict=True)
+        ]
         grid = [(n - k) // s + 1 for n, k, s in zip(self.shape(x)[1:3], spans, stride, strict=True)]
         fields = {"Padding": getattr(tflite.Padding, padding)}
         return (self.shape(x)[0], *grid), fields | {"StrideH": stride[0], "StrideW": stride[1]}
 
     def weighted(
-        self, name, x, weights, axis, shape, options, per_channel=True, bias=True, gain=1.0,
-        activation="NONE", **quantization,
+        self,
+        name,
+        x,
+        weights,
+        axis,
+        shape,
+        options,
+        per_channel=True,
+        bias=True,
+        gain=1.0,
+        activation="NONE",
+        **quantization,
     ):
         """`gain` scales the outputs; far above 1, small sums need a shift to the left."""
         channels = weights[axis]
@@ -150,14 +163,16 @@ class ModelBuilder:
 
     def binary(self, name, a, b, activation="NONE", **quantization):
         """ADD, SUB or MUL."""
-        natural = self.scale(a) * self.scale(b) * 80 if name == "MUL" else self.scale(a) + self.scale(b)
+        natural = (
+            self.scale(a) * self.scale(b) * 80 if name == "MUL" else self.scale(a) + self.scale(b)
+        )
         quantization.setdefault("scale", natural * self.rng.uniform(0.6, 1.0))
         shape = np.broadcast_shapes(self.shape(a), self.shape(b))
         options = (f"{name.title()}Options", _fused(activation))
         return self.operator(name, [a, b], shape, options, **quantization)
 
     def mean(self, x, axes=(1, 2), keep=False, name="MEAN", **quantization):
-        shape = np.empty(self.shape(x)).sum(tuple(axes), keepdims=keep).shape
+        shape = np.zeros(self.shape(x)).sum(tuple(axes), keepdims=keep).shape
         options = ("ReducerOptions", {"KeepDims": keep})
         return self.operator(name, [x, self.constant(axes)], shape, options, **quantization)
 
@@ -239,7 +254,9 @@ class _Writer:
         graph = self.table(
             "SubGraph",
             Tensors=self.tables([self.tensor(spec, i + 1) for i, spec in enumerate(m.tensors)]),
-            Operators=self.tables([self.operator(names.index(n), *rest) for n, *rest in m.operators]),
+            Operators=self.tables(
+                [self.operator(names.index(n), *rest) for n, *rest in m.operators]
+            ),
             Inputs=self.numbers(m.inputs),
             Outputs=self.numbers(outputs),
         )

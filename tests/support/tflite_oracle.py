@@ -36,3 +36,8 @@ def random_inputs(network, count, seed=0):
         return rng.integers(0, 256, shape).astype(tensor.dtype)
 
     return [samples(network.tensors[index]) for index in network.inputs]
+
+
+def assert_same(outputs, expected, note=""):
+    for ours, theirs in zip(outputs, expected, strict=True):
+        np.testing.assert_array_equal(ours, theirs, note, strict=True)

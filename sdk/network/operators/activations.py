@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -15,13 +16,21 @@ from tinynesy.sdk.network.fixed_point import (
     Integers,
     clamped,
     high_product,
+    quantized,
     rescale,
-    round_half_away,
     rounding_shift,
 )
 from tinynesy.sdk.network.flatbuffer import Operand
 from tinynesy.sdk.network.layers import Lookup, Quantize, Scale, Softmax
-from tinynesy.sdk.network.lowering import EDGE_TYPES, Node, operator, require, reshaped
+from tinynesy.sdk.network.lowering import (
+    EDGE_TYPES,
+    INT8,
+    Node,
+    operator,
+    require,
+    reshaped,
+    wrong_type,
+)
 from tinynesy.sdk.network.operators.options import clamp_to, require_int32, scale_of
 
 Activation = Callable[[Node, Integers, Operand, Operand], NDArray[Any]]
@@ -79,16 +88,6 @@ def leaky_relu(node: Node, values: Integers, x: Operand, output: Operand) -> NDA
     above = rescale(values, scale_of(x.scale / output.scale, 255))
     below = rescale(values, scale_of(abs(x.scale * alpha / output.scale), 255))
     return np.where(values >= 0, above, -below if alpha < 0 else below) + output.zero_point
-
-
-@activation("ELU")
-def elu(node: Node, values: Integers, x: Operand, output: Operand) -> NDArray[Any]:
-    one, real = np.float32(1), values.astype(np.float32) * x.scale
-    # numpy's float32 exp is not correctly rounded, and differs between processors.
-    exponential = np.exp(real, dtype=np.float64).astype(np.float32)
-    steps = np.where(real < 0, exponential - one, real) * (one / output.scale)
-    require_int32(np.all(np.abs(steps) < INT32_MAX - 256))
-    return np.asarray(round_half_away(steps) + output.zero_point)
 
 
 @activation("LOGISTIC", "TANH")
@@ -150,13 +149,45 @@ def _require_output(output: Operand, bits: int, zero_point: int) -> None:
     )
 
 
+_FLOAT_FUNCTIONS: dict[str, Callable[[NDArray[np.float64]], NDArray[np.float64]]] = {
+    "ELU": lambda x: np.where(x < 0, np.expm1(x), x),
+    "NEG": np.negative,
+    "SQRT": np.sqrt,
+    "SQUARE": np.square,
+}
+
+
+@operator(*_FLOAT_FUNCTIONS)
+def float_function(node: Node) -> None:
+    """The converter leaves these in float32 after a DEQUANTIZE, so they too are tables."""
+    x = node.input(0, ["float32"])
+    if (tabulated := _tabulated(node, x)) is None:
+        raise wrong_type(x, INT8)
+    source, reals = tabulated
+    results = _FLOAT_FUNCTIONS[node.operator.name](reals.astype(np.float64))
+    _emit_lookup(node, source, node.output(x.shape, ["float32"]), np.nan_to_num(results))
+
+
+def _tabulated(node: Node, x: Operand) -> tuple[Operand, NDArray[np.float32]] | None:
+    """If a float tensor is a function of bytes, return those and the function's table."""
+    layer = None if x.tensor is None else node.builder.layers.get(x.tensor)
+    if not isinstance(layer, Lookup):
+        return None
+    (source,) = layer.inputs
+    return replace(x, type=node.builder.tensors[source].dtype.name, tensor=source), layer.table
+
+
 @operator("QUANTIZE")
 def quantize(node: Node) -> None:
     x = node.input(0, EDGE_TYPES)
     if x.type == "float32":
         output = node.output(x.shape)
-        scale = float(output.scale)
-        node.emit(Quantize, [x], output, size=x.size, scale=scale, zero_point=output.zero_point)
+        scale, zero_point = float(output.scale), output.zero_point
+        if tabulated := _tabulated(node, x):
+            source, reals = tabulated
+            _emit_lookup(node, source, output, quantized(reals, scale, zero_point))
+        else:
+            node.emit(Quantize, [x], output, size=x.size, scale=scale, zero_point=zero_point)
     else:
         output = node.output(x.shape, ("int8", "uint8"))
         scaled = rescale(_centred(x), scale_of(float(x.scale) / float(output.scale), 255))

@@ -23,19 +23,16 @@ from tinynesy.sdk.network.views import blank, merged_loops
 @operator("ADD", "SUB")
 def add_or_sub(node: Node) -> None:
     a, b, output, loops = _operands(node)
-    subtract = node.operator.name == "SUB"
-    # tflite-micro derives SUB's factors in float32, and ADD's in float64.
-    real = np.float32 if subtract else np.float64
-    common = real(2) * real(max(a.scale, b.scale))
-    scale = scale_of(common / (real(1 << Add.LEFT_SHIFT) * real(output.scale)), 1)
+    common = 2 * float(max(a.scale, b.scale))
+    scale = scale_of(common / (2**Add.LEFT_SHIFT * float(output.scale)), 1)
     require_int32(scale.shift <= 0)
     node.emit(
         Add,
         [a, b],
         output,
-        subtract=subtract,
+        subtract=node.operator.name == "SUB",
         zero_points=(a.zero_point, b.zero_point),
-        input_scales=tuple(scale_of(real(x.scale) / common, 1) for x in (a, b)),
+        input_scales=tuple(scale_of(float(x.scale) / common, 1) for x in (a, b)),
         scale=scale,
         clamp=fused_clamp(node, output),
         **loops,

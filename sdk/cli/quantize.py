@@ -1,0 +1,63 @@
+from __future__ import annotations
+
+import shlex
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from tinynesy.sdk.cli.init import _numbers as numbers
+from tinynesy.sdk.cli.options import Json
+from tinynesy.sdk.cli.output import print_json
+from tinynesy.sdk.files import show_bytes
+
+
+def quantize(
+    model: Annotated[Path, typer.Argument(metavar="MODEL", help="A .keras or .h5 file.")],
+    data: Annotated[
+        Path,
+        typer.Argument(
+            metavar="DATA", help="Typical inputs: .npz (images, optional labels) or .npy."
+        ),
+    ],
+    output: Annotated[
+        Path | None,
+        typer.Option("--output", "-o", metavar="FILE", help="Default: MODEL, ending in .tflite."),
+    ] = None,
+    mean: Annotated[
+        str | None, typer.Option(metavar="M[,M,M]", help="The model takes (value - mean) / std.")
+    ] = None,
+    std: Annotated[str | None, typer.Option(metavar="S[,S,S]", help="See --mean.")] = None,
+    test: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Measure accuracy on this, not on DATA.")
+    ] = None,
+    samples: Annotated[int, typer.Option(min=1, metavar="N", help="Calibrate on N samples.")] = 500,
+    json: Json = False,
+) -> None:
+    """Turn a Keras model into a full-int8 TFLite file, and show accuracy before and after.
+
+    Example: sdk quantize model.keras train.npz --std 255 --test test.npz
+    """
+    from tinynesy.sdk.network.quantizing import quantize as quantizing
+
+    means, stds = numbers("--mean", mean) or None, numbers("--std", std) or None
+    result = quantizing.quantize(
+        model, data, output, mean=means, std=stds, test=test, samples=samples
+    )
+    if json:
+        figures = asdict(result) | {"output": str(result.output)}
+        print_json({key: value for key, value in figures.items() if value is not None})
+        return
+    print(
+        f"Wrote {result.output}: {show_bytes(result.bytes)}, {result.macs:,} MACs, "
+        f"calibrated on {result.calibration_samples:,} samples"
+    )
+    print(f"On {result.test_samples:,} samples of {test or data}:")
+    if result.float_accuracy is not None:
+        print(f"  float accuracy   {result.float_accuracy:.2%}")
+        print(f"  int8 accuracy    {result.int8_accuracy:.2%}")
+    print(f"  same prediction  {result.agreement:.2%}")
+    print(f"  largest error    {result.max_error:.3g}")
+    flags = [f"--{flag}={value}" for flag, value in (("mean", mean), ("std", std)) if value]
+    print("Next:", shlex.join(["sdk", "init", "DIR", str(result.output), *flags]))

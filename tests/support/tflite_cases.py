@@ -1,0 +1,415 @@
+"""Seeded models that put each operator through its options. A case is a function of a builder."""
+
+import math
+
+import numpy as np
+
+from tests.support.tflite_builder import ModelBuilder
+
+CASES = {}
+ACTIVATIONS = ["NONE", "RELU", "RELU6", "RELU_N1_TO_1"]
+
+
+def case(function):
+    CASES[function.__name__] = function
+    return function
+
+
+def model(name, seed):
+    m = ModelBuilder(seed)
+    outputs = CASES[name](m)
+    return m.build(*(outputs if isinstance(outputs, list) else [outputs]))
+
+
+def pick(m, *choices):
+    return choices[m.rng.integers(len(choices))]
+
+
+def sizes(m, count, low, high):
+    return tuple(m.rng.integers(low, high + 1, count).tolist())
+
+
+def any_shape(m, low=1, high=5):
+    return sizes(m, m.rng.integers(low, high + 1), 1, 4)
+
+
+def image(m, channels=None, least=1):
+    shape = (pick(m, 1, 1, 2), *sizes(m, 2, least, least + 6), channels or pick(m, 1, 3, 4, 9))
+    return m.input(shape, zero_point=pick(m, -128, -5, 0, 127))
+
+
+def sliding(m):
+    """Return options of a window, and the least input that it fits."""
+    padding = pick(m, "SAME", "VALID")
+    kernel, dilation = sizes(m, 2, 1, 4), pick(m, (1, 1), sizes(m, 2, 1, 3))
+    options = {
+        "kernel": kernel,
+        "stride": sizes(m, 2, 1, 3),
+        "padding": padding,
+        "dilation": dilation,
+    }
+    return options, 1 if padding == "SAME" else (max(kernel) - 1) * max(dilation) + 1
+
+
+def weighting(m):
+    return {
+        "per_channel": pick(m, True, False),
+        "bias": pick(m, True, True, False),
+        "activation": pick(m, *ACTIVATIONS),
+    }
+
+
+@case
+def conv(m):
+    options, least = sliding(m)
+    return m.conv(image(m, least=least), pick(m, 1, 5, 8, 19), **options, **weighting(m))
+
+
+@case
+def pointwise_conv(m):
+    return m.conv(image(m), pick(m, 2, 8, 17), kernel=1, stride=pick(m, 1, 1, 2), **weighting(m))
+
+
+@case
+def grouped_conv(m):
+    (options, least), groups = sliding(m), pick(m, 2, 3)
+    x = image(m, groups * pick(m, 1, 2), least)
+    return m.conv(x, groups * pick(m, 1, 9), groups=groups, **options, **weighting(m))
+
+
+@case
+def depthwise_conv(m):
+    options, least = sliding(m)
+    return m.depthwise(image(m, least=least), pick(m, 1, 1, 2, 3), **options, **weighting(m))
+
+
+@case
+def transposed_conv(m):
+    x, kernel, stride, same = image(m), sizes(m, 2, 1, 4), sizes(m, 2, 1, 3), pick(m, True, False)
+    batches, *grid, depth = m.shape(x)
+    grid = [
+        n * s + (0 if same else max(k - s, 0)) for n, k, s in zip(grid, kernel, stride, strict=True)
+    ]
+    shape = (batches, *grid, 3)
+    options = (
+        "TransposeConvOptions",
+        {"Padding": int(not same), "StrideH": stride[0], "StrideW": stride[1]},
+    )
+    y = m.weighted("TRANSPOSE_CONV", x, (3, *kernel, depth), 0, shape, options, **weighting(m))
+    inputs = m.operators[-1][1]
+    inputs[:2] = [m.constant(shape), inputs[1], x]
+    return y
+
+
+@case
+def padded_conv(m):
+    margins = [(0, 0), sizes(m, 2, 0, 4), sizes(m, 2, 0, 4), pick(m, (0, 0), (0, 0), (1, 0))]
+    x = m.pad(image(m, least=3), margins)
+    options = {
+        "kernel": pick(m, 1, 2, 3),
+        "stride": pick(m, 1, 2),
+        "padding": pick(m, "SAME", "VALID"),
+    }
+    return pick(m, m.conv, m.depthwise)(x, pick(m, 1, 2), **options)
+
+
+@case
+def fully_connected(m):
+    x = m.input((*any_shape(m, 1, 2), pick(m, 1, 7, 64, 700)))
+    return m.dense(x, pick(m, 1, 7, 8, 20), **weighting(m))
+
+
+@case
+def scales_above_one(m):
+    x = m.input((1, 4, 4, 1), zero_point=0)
+    return [m.conv(x, 9, 1, gain=150, bias=False), m.depthwise(x, 2, 1, gain=150, bias=False)]
+
+
+@case
+def pool(m):
+    options, least = sliding(m)
+    del options["dilation"]
+    kind, activation = pick(m, "MAX", "AVERAGE"), pick(m, "NONE", *ACTIVATIONS)
+    return m.pool(image(m, least=least), kind, activation=activation, **options)
+
+
+def operands(m, **quantization):
+    """Return two tensors that broadcast together. One may be a constant."""
+    shape = any_shape(m)
+    a, b = (
+        pick(m, shape, tuple(pick(m, n, 1) for n in shape[m.rng.integers(len(shape)) :]))
+        for _ in "ab"
+    )
+    pair = [m.input(a, **quantization), pick(m, m.input, m.random_constant)(b, **quantization)]
+    return pair[:: pick(m, 1, -1)]
+
+
+@case
+def add(m):
+    return m.binary("ADD", *operands(m), pick(m, *ACTIVATIONS))
+
+
+@case
+def sub(m):
+    return m.binary("SUB", *operands(m), pick(m, *ACTIVATIONS))
+
+
+@case
+def mul(m):
+    return m.binary("MUL", *operands(m), pick(m, *ACTIVATIONS))
+
+
+@case
+def outer_sum_of_one_tensor(m):
+    x = m.input((1, 5))
+    return m.binary("ADD", x, m.reshape(x, (5, 1)))
+
+
+@case
+def extremum(m):
+    a, b = operands(m, scale=0.1, zero_point=3)
+    return m.moving(
+        pick(m, "MAXIMUM", "MINIMUM"), [a, b], np.broadcast_shapes(m.shape(a), m.shape(b))
+    )
+
+
+@case
+def prelu(m):
+    x = image(m)
+    return m.operator(
+        "PRELU", [x, m.random_constant((1, 1, m.shape(x)[3]), scale=0.004)], m.shape(x)
+    )
+
+
+@case
+def reduce(m):
+    x, name = m.input(any_shape(m, 2)), pick(m, "MEAN", "MEAN", "SUM", "REDUCE_MAX", "REDUCE_MIN")
+    rank = len(m.shape(x))
+    axes = [
+        int(axis) - pick(m, 0, rank) for axis in m.rng.permutation(rank)[: m.rng.integers(1, rank)]
+    ]
+    free = {"MEAN": {"scale": pick(m, 0.01, 0.07)}, "SUM": {"scale": 0.1}}
+    return m.mean(
+        x, axes, pick(m, True, False), name, **pick(m, free.get(name, m.like(x)), m.like(x))
+    )
+
+
+@case
+def softmax(m):
+    x = m.input((*any_shape(m, 1, 2), pick(m, 1, 2, 10, 300)), scale=10 ** m.rng.uniform(-3, 0.5))
+    return m.softmax(x, pick(m, 1.0, 0.3, 2.0))
+
+
+def bytes_in(m, low=-2.5, high=-0.3):
+    return m.input(
+        (1, 256), scale=10 ** m.rng.uniform(low, high), zero_point=m.rng.integers(-128, 128)
+    )
+
+
+@case
+def rectifiers(m):
+    x = bytes_in(m)
+    leak = ("LeakyReluOptions", {"Alpha": pick(m, 0.01, 0.3, 1.5, -0.2)})
+    return [
+        m.operator(name, [x], (1, 256), options, scale=m.scale(x) * m.rng.uniform(0.3, 2))
+        for name, options in [
+            ("RELU", None),
+            ("LEAKY_RELU", leak),
+            ("HARD_SWISH", None),
+        ]
+    ] + [m.moving("RELU6", [x], (1, 256))]
+
+
+@case
+def sigmoids(m):
+    x = bytes_in(m, high=1.5)
+    return [
+        m.operator("LOGISTIC", [x], (1, 256), scale=1 / 256, zero_point=-128),
+        m.operator("TANH", [x], (1, 256), scale=1 / 128, zero_point=0),
+    ]
+
+
+@case
+def conversions(m):
+    x = m.operator("QUANTIZE", [m.input((1, 64), pick(m, "float32", "uint8", "int8"))], (1, 64))
+    y = m.operator("QUANTIZE", [x], (1, 64), type=pick(m, "int8", "uint8"))
+    return [y, m.operator("DEQUANTIZE", [x], (1, 64), type="float32")]
+
+
+@case
+def float_function(m):
+    name = pick(m, "ELU", "ELU", "NEG", "SQRT", "SQUARE")
+    x = m.input((1, 256), zero_point=-128) if name == "SQRT" else bytes_in(m)
+    real = m.operator(
+        name, [m.operator("DEQUANTIZE", [x], (1, 256), type="float32")], (1, 256), type="float32"
+    )
+    return m.operator("QUANTIZE", [real], (1, 256))
+
+
+@case
+def pad(m):
+    x = m.input(any_shape(m))
+    margins = [sizes(m, 2, 0, 2) for _ in m.shape(x)]
+    y = m.pad(x, margins)
+    return [y, m.moving("PADV2", [x, margins, m.random_constant((), **m.like(x))], m.shape(y))]
+
+
+@case
+def transpose(m):
+    x = m.input(any_shape(m, 2))
+    order = m.rng.permutation(len(m.shape(x))).tolist()
+    return m.moving("TRANSPOSE", [x, order], tuple(m.shape(x)[axis] for axis in order))
+
+
+@case
+def concatenate(m):
+    shape, like = any_shape(m, 1, 4), {"scale": 0.1, "zero_point": 3}
+    axis = int(m.rng.integers(len(shape)))
+    shapes = [(*shape[:axis], n, *shape[axis + 1 :]) for n in sizes(m, 3, 1, 3)]
+    a, b, c = (
+        m.input(shapes[0], **like),
+        m.random_constant(shapes[1], **like),
+        m.input(shapes[2], **like),
+    )
+    joined = np.concatenate([np.empty(m.shape(x)) for x in (a, b, c, a)], axis).shape
+    options = ("ConcatenationOptions", {"Axis": axis - pick(m, 0, len(shape))})
+    stacked = (*m.shape(a)[:axis], 2, *m.shape(a)[axis:])
+    return [
+        m.moving("CONCATENATION", [a, b, c, a], joined, options),
+        m.moving(
+            "PACK",
+            [a, m.input(m.shape(a), **like)],
+            stacked,
+            ("PackOptions", {"Axis": axis, "ValuesCount": 2}),
+        ),
+    ]
+
+
+@case
+def slices(m):
+    x = m.input(shape := sizes(m, m.rng.integers(2, 5), 3, 5))
+    index = [
+        pick(m, slice(1, -1, 1), slice(None, 9, 2), slice(-2, None, -1), slice(2, 0, -2))
+        for _ in shape
+    ]
+    index[0] = pick(m, index[0], 1, -1)
+    parts = [slice(i, i + 1, 1) if isinstance(i, int) else i for i in index]
+    masks = {
+        "BeginMask": sum(1 << axis for axis, part in enumerate(parts) if part.start is None),
+        "EndMask": sum(1 << axis for axis, part in enumerate(parts) if part.stop is None),
+        "ShrinkAxisMask": int(isinstance(index[0], int)),
+    }
+    bounds = [[getattr(part, end) or 0 for part in parts] for end in ("start", "stop", "step")]
+    counts = [pick(m, -1, 1, 2) for _ in shape]
+    return [
+        m.moving(
+            "STRIDED_SLICE",
+            [x, *bounds],
+            np.empty(shape)[tuple(index)].shape,
+            ("StridedSliceOptions", masks),
+        ),
+        m.moving(
+            "SLICE",
+            [x, [1] * len(shape), counts],
+            tuple(c if c > 0 else n - 1 for c, n in zip(counts, shape, strict=True)),
+        ),
+        m.moving("REVERSE_V2", [x, [1]], shape),
+        m.moving("GATHER", [x, [2, 0]], (shape[0], 2, *shape[2:]), ("GatherOptions", {"Axis": 1})),
+    ]
+
+
+@case
+def splits(m):
+    before, after = any_shape(m, 0, 2), any_shape(m, 1, 2)
+    x, axis = m.input((*before, 4, *after)), len(before)
+    halves = ("SplitOptions", {"NumSplits": 2})
+    uneven = [(*before, n, *after) for n in (1, 3)]
+    return [
+        *m.moving("SPLIT", [m.constant(axis), x], [(*before, 2, *after)] * 2, halves),
+        *m.moving(
+            "SPLIT_V", [x, [1, -1], m.constant(axis)], uneven, ("SplitVOptions", {"NumSplits": 2})
+        ),
+        *m.moving(
+            "UNPACK", [x], [(*before, *after)] * 4, ("UnpackOptions", {"Num": 4, "Axis": axis})
+        ),
+    ]
+
+
+@case
+def dilation_by_blocks(m):
+    # tflite-micro pads with the byte 0, whatever the zero point.
+    x = m.input((1, *any_shape(m, 1, 2), 3), zero_point=0)
+    _, *grid, _ = m.shape(x)
+    block = sizes(m, len(grid), 1, 3)
+    pads = [
+        (before, -(n + before) % step)
+        for n, step, before in zip(grid, block, sizes(m, len(grid), 0, 3), strict=True)
+    ]
+    cells = [(n + sum(pad)) // step for n, pad, step in zip(grid, pads, block, strict=True)]
+    batch = m.moving("SPACE_TO_BATCH_ND", [x, list(block), pads], (math.prod(block), *cells, 3))
+    other = m.input(m.shape(batch))
+    return [batch, m.moving("BATCH_TO_SPACE_ND", [other, list(block), pads], m.shape(x))]
+
+
+@case
+def blocks_of_pixels(m):
+    block, (rows, columns) = pick(m, 1, 2, 3), sizes(m, 2, 1, 3)
+    space, depth = (1, rows * block, columns * block, 2), (1, rows, columns, 2 * block**2)
+    x, y = m.input(space), m.input(depth)
+    resize = ("ResizeNearestNeighborOptions", {"HalfPixelCenters": False})
+    return [
+        m.moving("SPACE_TO_DEPTH", [x], depth, ("SpaceToDepthOptions", {"BlockSize": block})),
+        m.moving("DEPTH_TO_SPACE", [y], space, ("DepthToSpaceOptions", {"BlockSize": block})),
+        m.moving(
+            "RESIZE_NEAREST_NEIGHBOR",
+            [y, [2 * rows, 4 * columns]],
+            (1, 2 * rows, 4 * columns, depth[3]),
+            resize,
+        ),
+    ]
+
+
+@case
+def flatten_with_computed_shape(m):
+    x = m.conv(m.input((1, 4, 3, 2), signature=(-1, 4, 3, 2)), 2)
+    shape = m.operator("SHAPE", [x], (4,), ("ShapeOptions", {"OutType": 2}), "int32")
+    bounds = [m.constant([n]) for n in (0, 1, 1)]
+    batch = m.operator(
+        "STRIDED_SLICE",
+        [shape, *bounds],
+        (),
+        ("StridedSliceOptions", {"ShrinkAxisMask": 1}),
+        "int32",
+    )
+    flat = m.operator(
+        "PACK", [batch, m.constant(24)], (2,), ("PackOptions", {"ValuesCount": 2}), "int32"
+    )
+    return m.dense(m.moving("RESHAPE", [x, flat], (1, 24)), 3)
+
+
+@case
+def causal_conv_1d(m):
+    x = m.pad(m.input((1, 9, 3)), [(0, 0), (2, 0), (0, 0)])
+    wide = m.moving("EXPAND_DIMS", [x, m.constant(-3)], (1, 1, 11, 3))
+    return m.reshape(m.conv(wide, 4, (1, 3), padding="VALID"), (1, 9, 4))
+
+
+@case
+def outputs_that_share_bytes(m):
+    x = m.input((1, 6))
+    y = m.dense(x, 4)
+    return [m.reshape(x, (2, 3)), y, m.reshape(y, (2, 2)), m.softmax(y)]
+
+
+@case
+def branches(m):
+    """A random graph of layers that work in place, whose inputs may be needed again."""
+    tensors = [m.input((1, 4, 4, 2)) for _ in range(2)]
+    for _ in range(10):
+        a, b = pick(m, *tensors), pick(m, *tensors[-3:])
+        kind = pick(m, "ADD", "SUB", "RELU", "CONV_2D")
+        if kind == "RELU":
+            tensors.append(m.operator(kind, [b], m.shape(b)))
+        else:
+            tensors.append(m.conv(b, 2) if kind == "CONV_2D" else m.binary(kind, a, b))
+    return [tensors[-1], pick(m, *tensors[2:-1])]
