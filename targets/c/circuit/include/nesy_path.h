@@ -63,6 +63,11 @@ typedef struct {
 #endif
 } nesy_walk_state;
 
+static inline const nesy_link *nesy_take(const nesy_step *step, nesy_value *product) {
+    *product = nesy_multiply(*product, nesy_load(step->weight));
+    return &step->link;
+}
+
 /* Return the product of the weights on the path: zero if there is none, or an input is wrong.
  * Every path tests every variable, so inputs need no check of their own. */
 static inline nesy_value nesy_walk(nesy_paths paths, const int8_t *states, nesy_walk_state *walk) {
@@ -76,46 +81,48 @@ static inline nesy_value nesy_walk(nesy_paths paths, const int8_t *states, nesy_
     nesy_clear(walk->failures, sizeof walk->failures);
 #endif
     for (;;) {
-        const unsigned action = link->action, target = link->target;
-        const nesy_step *step;
-        if (action < NESY_VARIABLE_COUNT) {
+        unsigned action;
+        while ((action = link->action) < NESY_VARIABLE_COUNT) {
             const unsigned state = (uint8_t)states[action];
             if (state >= NESY_STATE_COUNT(action))
                 return NESY_ZERO;
-            step = &paths.steps[target + state];
-        } else if (action == NESY_DONE) {
-            link = *top--;
+            link = nesy_take(&paths.steps[link->target + state], &product);
+        }
+        /* Nearly every other link is one of these two, and a jump table would cost them more. */
+        if (action <= NESY_FORK) {
+            if (action == NESY_DONE) {
+                link = *top--;
+            } else {
+                const nesy_fork *const fork = &paths.forks[link->target];
+                link = &fork->first;
+                *++top = &fork->second;
+            }
             continue;
-        } else if (action == NESY_FORK) {
-            link = &paths.forks[target].first;
-            *++top = &paths.forks[target].second;
-            continue;
-        } else if (action == NESY_STEP) {
-            step = &paths.steps[target];
+        }
+        const unsigned target = link->target;
+        if (action == NESY_STEP) {
+            link = nesy_take(&paths.steps[target], &product);
         } else if (action == NESY_FINISH) {
             return product;
 #if NESY_TRIALS
         } else if (action == NESY_ACCEPT) {
             attempt--;
             link = *top--;
-            continue;
         } else if (action == NESY_TRY && walk->failures[target] < paths.trials[target].count) {
+            const size_t step = (size_t)paths.trials[target].first_step + walk->failures[target];
             *attempt++ = (nesy_attempt){product, link, top};
             *++top = &accept;
-            step = &paths.steps[paths.trials[target].first_step + walk->failures[target]];
+            link = nesy_take(&paths.steps[step], &product);
         } else if (attempt != walk->attempts) {
             attempt--;
             product = attempt->product;
             link = attempt->trial;
             top = attempt->top;
             walk->failures[link->target]++;
-            continue;
 #endif
         } else {
             return NESY_ZERO;
         }
-        product = nesy_multiply(product, nesy_load(step->weight));
-        link = &step->link;
     }
 }
 
