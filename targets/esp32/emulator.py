@@ -84,6 +84,9 @@ class Emulator(Port):
         self._resources = contextlib.ExitStack()
         self.reset()
 
+    def fileno(self) -> int:
+        return self._console.fileno()
+
     def read(self) -> bytes:
         self._console.settimeout(POLL_SECONDS)
         try:
@@ -116,7 +119,7 @@ class Emulator(Port):
 
     def _start(self) -> None:
         keep = self._resources.enter_context
-        self._errors = keep(tempfile.TemporaryFile())
+        self._errors = keep(tempfile.TemporaryFile())  # noqa: SIM115
         self._console, theirs = socket.socketpair()
         keep(self._console)
         with theirs, contextlib.ExitStack() as files:

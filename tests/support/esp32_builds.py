@@ -1,0 +1,49 @@
+"""Builds for the ESP32, and altered copies of them."""
+
+import dataclasses
+import hashlib
+import shutil
+
+from tinynesy.sdk import builder
+from tinynesy.sdk.manifest import BuildOptions
+from tinynesy.targets.esp32 import image
+from tinynesy.targets.esp32.linking import make_firmware
+from tinynesy.targets.esp32.settings import settings_of
+
+
+def build_network(tflite, folder, windowed=False, board="atom-m5", **options):
+    """Build the bytes of a .tflite file. `build.open(Connection(emulate=True))` runs it."""
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / "model.tflite").write_bytes(tflite)
+    chosen = BuildOptions(**options)
+    build = builder.build(folder / "model.tflite", board, chosen, folder / "build")
+    return recompile(build, windowed) if windowed else build
+
+
+def copy_build(build, folder):
+    shutil.copytree(build.folder, folder)
+    return dataclasses.replace(build, folder=folder)
+
+
+def recompile(build, windowed=False):
+    """Make the image again from the build's `firmware/` folder, as it is now."""
+    make_firmware(build.folder, settings_of(build.board), "the test does not fit", windowed)
+    return build
+
+
+def edit_firmware(build, file, old, new):
+    path = build.folder / "firmware" / file
+    assert old in path.read_text()
+    path.write_text(path.read_text().replace(old, new, 1))
+
+
+def change_image_byte(build, offset):
+    """Flip a byte of firmware.bin, and mend the checksums, so that the ROM still boots it."""
+    path = build.folder / image.FILE
+    loaded = image.read_image(path).mapped_offset
+    content = bytearray(path.read_bytes())
+    content[offset] ^= 0x55
+    if offset < loaded:
+        content[loaded - 33] ^= 0x55
+        content[loaded - 32 : loaded] = hashlib.sha256(content[: loaded - 32]).digest()
+    path.write_bytes(content)
