@@ -5,54 +5,92 @@ from __future__ import annotations
 from dataclasses import replace
 
 from tinynesy.sdk.errors import InputError
+from tinynesy.sdk.files import show_bytes
+from tinynesy.sdk.manifest import Resource
 from tinynesy.sdk.target import Job, Product
-from tinynesy.targets.c.network.kernels import PORTABLE, KernelSet
-from tinynesy.targets.esp32 import image, linking, memory, sources
+from tinynesy.targets.c.network.kernels import PORTABLE
+from tinynesy.targets.c.stack.emitter import StackCode
+from tinynesy.targets.esp32 import idf, image, library, linking, memory, sources
+from tinynesy.targets.esp32.kernels.kernel_set import tuned_kernels
 from tinynesy.targets.esp32.settings import settings_of
-from tinynesy.targets.esp32.sources import estimate
 
 
 def generate(job: Job) -> Product:
-    settings = settings_of(job.board)
-    if job.options.cores > settings.cores:
+    options, settings = job.options, settings_of(job.board)
+    if options.cores > settings.cores:
         raise InputError(f"the board {job.board.name} has one core", hint="leave out --cores 2")
-    code = sources.model_code(job, _kernels(job))
+    if options.cores == 2 and options.kernels == "portable":
+        raise InputError("only the tuned kernels use two cores", hint="leave out --cores 2")
+    tuned = options.kernels == "tuned" and bool(job.deployment.stack.networks)
+    code = sources.model_code(job, tuned_kernels(options.cores) if tuned else PORTABLE)
     needs = sources.memory_needs(job, code)
-    placement = memory.place(needs, settings, job.options.weights)
-    sources.write_firmware(job, code, placement, job.folder / linking.SOURCES)
+    placement = (_write_for_idf if options.framework == "idf" else _write_bare)(job, code, needs)
+    library.write_library(job, code, sources.model_code(job, PORTABLE) if tuned else code)
 
-    in_ram = needs.firmware + needs.records + needs.arena + placement.ram_bytes
     tables = placement.ram_bytes + placement.flash_bytes
+    in_ram = needs.firmware + needs.records + needs.arena + placement.ram_bytes
     resources = {
-        "flash": estimate(tables + memory.CODE_ESTIMATE, memory.flash_capacity(settings)),
-        "dram": estimate(in_ram, memory.DRAM_BYTES),
-        "arena": estimate(code.arena_bytes),
-        "tables": estimate(tables),
-        "mapped": estimate(placement.flash_bytes),
+        "flash": _size(tables + memory.CODE_ESTIMATE, memory.flash_capacity(settings)),
+        "dram": _size(in_ram, _dram_capacity(job)),
+        "arena": _size(code.arena_bytes),
+        "tables": _size(tables),
+        "mapped": _size(placement.flash_bytes),
     }
+    notes = [placement.describe()]
+    if (static := library.static_bytes(job, code)) <= library.STATIC_DRAM_BYTES:
+        resources["library_static"] = _size(static, library.STATIC_DRAM_BYTES)
+    else:
+        notes.append(
+            f"The library needs {show_bytes(static)} of RAM, more than ESP-IDF allows as static "
+            "data. Its example takes the arena from the heap, which may need PSRAM."
+        )
     where = {"ram": {**placement.low, **placement.high}, "flash": dict(placement.flash)}
-    return Product(code.steps, resources, notes=[placement.describe()], target={"tables": where})
+    return Product(code.steps, resources, notes=notes, target={"tables": where})
 
 
 def compile_firmware(job: Job, generated: Product) -> Product:
     settings = settings_of(job.board)
-    title = f"{job.deployment.stack.name} does not fit {job.board.name}"
-    usage = linking.make_firmware(job.folder, settings, title)
-    linked = {
-        "flash": estimate(usage.flash, memory.flash_capacity(settings)),
-        "image": estimate(usage.flash),
-        "iram": estimate(usage.iram, memory.IRAM_BYTES),
-        "dram": estimate(usage.dram, memory.DRAM_BYTES),
-        "stack": estimate(memory.STACK_BYTES, memory.STACK_BYTES),
+    if job.options.framework == "idf":
+        usage = idf.make_firmware(job.folder, job.folder / linking.SOURCES)
+        stack = library.MAIN_STACK_BYTES
+    else:
+        usage = linking.make_firmware(job.folder, settings, sources.misfit(job))
+        stack = memory.STACK_BYTES
+    resources = {
+        "image": _size(usage.flash),
+        "flash": _size(image.FLASH_OFFSET + usage.flash, settings.flash_mib << 20),
+        "iram": _size(usage.iram, memory.IRAM_BYTES),
+        "dram": _size(usage.dram, _dram_capacity(job)),
+        "stack": _size(stack, stack),
     }
-    return replace(
-        generated, resources=linked | {**generated.resources, **linked}, firmware=image.FILE
+    resources |= {name: r for name, r in generated.resources.items() if name not in resources}
+    return replace(generated, resources=resources, firmware=image.FILE)
+
+
+def _write_bare(job: Job, code: StackCode, needs: memory.Needs) -> memory.Placement:
+    placement = memory.place(needs, settings_of(job.board), job.options.weights)
+    sources.write_firmware(job, code, placement, job.folder / linking.SOURCES)
+    return placement
+
+
+def _write_for_idf(job: Job, code: StackCode, needs: memory.Needs) -> memory.Placement:
+    if job.options.weights == "ram":
+        raise InputError("under ESP-IDF the weights stay in flash", hint="leave out --weights ram")
+    placement = memory.place(needs, settings_of(job.board), "flash", library.STATIC_DRAM_BYTES)
+    project = job.folder / linking.SOURCES
+    library.write_idf_project(
+        job, project, f"../{library.FOLDER}/{code.prefix}", test_firmware=True
     )
+    sources.write_server(job, project / "main", "")
+    sources.copy_part("idf", project / "main")
+    return placement
 
 
-def _kernels(job: Job) -> KernelSet:
-    if job.options.kernels == "portable":
-        return PORTABLE
-    from tinynesy.targets.esp32.kernels.kernel_set import tuned_kernels
+def _dram_capacity(job: Job) -> int:
+    # ESP-IDF's linker script has the last word on its static data, and includes its own.
+    return idf.DRAM_SEGMENT_BYTES if job.options.framework == "idf" else memory.DRAM_BYTES
 
-    return tuned_kernels(job.options.cores)
+
+def _size(used: int, available: int | None = None) -> Resource:
+    """Sizes come from the generator and the linker, and not from a device."""
+    return Resource(used=used, available=available, origin="estimate")

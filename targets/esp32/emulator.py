@@ -14,13 +14,13 @@ import socket
 import subprocess
 import tempfile
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import IO
 
 from tinynesy.sdk.errors import LabError, ToolError
 from tinynesy.sdk.files import MIB
-from tinynesy.sdk.tools import Tool, run_program
+from tinynesy.sdk.tools import Requirement, Tool, run_program
 from tinynesy.targets.esp32.image import FLASH_OFFSET, Image
 from tinynesy.targets.esp32.ports import POLL_SECONDS, Port
 
@@ -62,6 +62,21 @@ def find_qemu(stand_in: bool = False) -> Qemu:
             if (qemu := _probe(str(path))).has_esp32 != stand_in:
                 return qemu
     return _probe(QEMU.path())
+
+
+def requirements() -> list[Requirement]:
+    try:
+        qemu = find_qemu()
+    except ToolError:
+        qemu = None
+    espressif = Requirement(
+        "Espressif's QEMU",
+        "to emulate the ROM, the UART, the flash and the second core as well",
+        qemu.path if qemu and qemu.has_esp32 else None,
+        "install it with ESP-IDF's `idf_tools.py install qemu-xtensa`",
+        optional=True,
+    )
+    return [replace(QEMU.requirement(), found=qemu.path if qemu else None), espressif]
 
 
 @functools.cache

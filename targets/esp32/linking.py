@@ -23,7 +23,6 @@ class Usage:
     """In bytes."""
 
     flash: int
-    image: int
     iram: int
     dram: int
 
@@ -49,7 +48,6 @@ def make_firmware(folder: Path, settings: Settings, title: str, windowed: bool =
         # The tables follow the RAM image with no gap. Their address does not change its length.
         sections = link_at(len(content))
         content = _ram_image(elf, settings)
-    loaded = len(content)
     content += sections[".mapped"].data
     if len(content) > (room := memory.flash_capacity(settings)):
         need = f"the image needs {show_bytes(len(content))} of flash"
@@ -57,7 +55,7 @@ def make_firmware(folder: Path, settings: Settings, title: str, windowed: bool =
     check_opcodes(elf)
     (folder / image.FILE).write_bytes(content)
     dram = sections[".buffers"].end - memory.DRAM_START + sections[".high"].size
-    return Usage(len(content), loaded, sections[".text"].end - image.IRAM_START, dram)
+    return Usage(len(content), sections[".text"].end - image.IRAM_START, dram)
 
 
 def _check_regions(sections: Mapping[str, Section], title: str) -> None:

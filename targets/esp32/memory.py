@@ -79,15 +79,15 @@ def flash_capacity(settings: Settings) -> int:
     return min(settings.flash_mib * MIB, FLASH_WINDOW_BYTES) - FLASH_OFFSET
 
 
-def place(needs: Needs, settings: Settings, weights: str) -> Placement:
+def place(needs: Needs, settings: Settings, weights: str, dram: int = DRAM_BYTES) -> Placement:
     """Fill the RAM with tables, largest first, and leave the rest in flash; or refuse the model."""
     working = needs.arena + needs.records
-    free = DRAM_BYTES - needs.firmware - working
+    free = dram - needs.firmware - working
     if free < 0:
         raise refusal(
             needs.title,
             f"activations, input and output need {show_bytes(working)} of DRAM",
-            DRAM_BYTES - needs.firmware,
+            dram - needs.firmware,
             needs.tensors,
             "reduce the input's size, or the channels of the layers next to it",
         )

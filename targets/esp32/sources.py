@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
-from tinynesy.sdk.manifest import Resource
 from tinynesy.sdk.target import Job
 from tinynesy.sdk.templates import render
 from tinynesy.targets.c.code import Code
@@ -27,8 +27,13 @@ _STEP_BYTES = 192
 
 
 def model_code(job: Job, kernels: KernelSet) -> StackCode:
+    """Return the stack's C with its self-test."""
     code = emit_stack(job.deployment, job.options.prefix, kernels)
     return replace(code, files={**code.files, **emit_self_test(job.deployment, code).files})
+
+
+def misfit(job: Job) -> str:
+    return f"{job.deployment.stack.name} does not fit {job.board.name}"
 
 
 def memory_needs(job: Job, code: StackCode) -> memory.Needs:
@@ -40,7 +45,7 @@ def memory_needs(job: Job, code: StackCode) -> memory.Needs:
     firmware += 2 * len(stack.outside_inputs) + mlperf.input_bytes * mlperf.anomaly
     firmware += memory.CORE1_STACK_BYTES * (job.options.cores == 2)
     return memory.Needs(
-        title=f"{stack.name} does not fit {job.board.name}",
+        title=misfit(job),
         tables=code.constants,
         tensors=tensors,
         arena=code.arena_bytes,
@@ -49,10 +54,13 @@ def memory_needs(job: Job, code: StackCode) -> memory.Needs:
     )
 
 
+def write_files(folder: Path, files: Mapping[str, str]) -> None:
+    Code(files, arena_bytes=0).write(folder)
+
+
 def copy_part(name: str, folder: Path) -> None:
     """Copy a folder of the firmware's own sources."""
-    files = {path.name: path.read_text("utf-8") for path in (FIRMWARE / name).iterdir()}
-    Code(files, 0).write(folder)
+    write_files(folder, {p.name: p.read_text("utf-8") for p in (FIRMWARE / name).glob("*.[chS]")})
 
 
 def write_server(job: Job, folder: Path, model_folder: str) -> None:
@@ -69,7 +77,7 @@ def write_server(job: Job, folder: Path, model_folder: str) -> None:
             "mlperf": mlperf_profile(job.deployment),
         },
     }
-    Code({n: render(PACKAGE, f"{n}.j2", **v) for n, v in generated.items()}, 0).write(folder)
+    write_files(folder, {n: render(PACKAGE, f"{n}.j2", **v) for n, v in generated.items()})
 
 
 def write_firmware(job: Job, code: StackCode, placement: memory.Placement, folder: Path) -> None:
@@ -86,9 +94,4 @@ def write_firmware(job: Job, code: StackCode, placement: memory.Placement, folde
         high_start=memory.DRAM_END - sum(placement.high.values()),
         cores=job.options.cores,
     )
-    Code({"link.ld": script}, 0).write(folder)
-
-
-def estimate(used: int, available: int | None = None) -> Resource:
-    """Sizes come from the generator and the linker, and not from a device."""
-    return Resource(used=used, available=available, origin="estimate")
+    write_files(folder, {"link.ld": script})

@@ -23,6 +23,10 @@ class Esp32Target(Target):
     def toolchain(self, board: Board, options: BuildOptions) -> dict[str, str]:
         from tinynesy.targets.esp32 import toolchain
 
+        if options.framework == "idf":
+            from tinynesy.targets.esp32 import idf
+
+            return {"esp-idf": idf.version()}
         return toolchain.versions()
 
     def generate(self, job: Job) -> Product:
@@ -56,6 +60,6 @@ class Esp32Target(Target):
         return boot.identify(connection)
 
     def requirements(self) -> list[Requirement]:
-        from tinynesy.targets.esp32 import emulator, toolchain
+        from tinynesy.targets.esp32 import emulator, idf, toolchain
 
-        return [tool.requirement() for tool in (*toolchain.TOOLS, emulator.QEMU)]
+        return [*toolchain.requirements(), *emulator.requirements(), idf.IDF_PY.requirement()]

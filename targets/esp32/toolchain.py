@@ -10,13 +10,14 @@ import sys
 import tempfile
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from importlib import metadata
 from pathlib import Path
 
 from tinynesy.sdk.errors import ToolError
 from tinynesy.sdk.files import cache_folder, write_atomic
 from tinynesy.sdk.progress import progress
-from tinynesy.sdk.tools import Tool, run_program
+from tinynesy.sdk.tools import Requirement, Tool, run_program
 
 _BINUTILS = "install it with `sudo apt install binutils-xtensa-lx106`"
 CLANG = Tool(
@@ -60,6 +61,16 @@ def versions() -> dict[str, str]:
         "ld": LINKER.version(),
         "esptool": metadata.version("esptool"),
     }
+
+
+def requirements() -> list[Requirement]:
+    """A clang that is too old, or built without Xtensa, counts as missing."""
+    clang, *others = (tool.requirement() for tool in TOOLS)
+    try:
+        _clang_version(CLANG.path())
+    except ToolError:
+        clang = replace(clang, found=None)
+    return [clang, *others]
 
 
 def esptool(arguments: Sequence[str | Path], cwd: Path | None = None, timeout: float = 600) -> str:

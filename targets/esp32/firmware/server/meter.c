@@ -28,7 +28,7 @@ bool meter_calibrate(void) {
         return true;
     uint32_t first = ticks_of_loop(CALIBRATION_LOOPS), second = ticks_of_loop(CALIBRATION_LOOPS);
     uint32_t hundreds = 2 * CALIBRATION_LOOPS / 100, ratio = (first + hundreds / 2) / hundreds;
-    if (first - second + 1 > 2 || ratio < 200)
+    if (first - second + 1 > 2 || ratio < 200 || platform.has_interrupts)
         return false;
     ticks_per_hundred = ratio;
 

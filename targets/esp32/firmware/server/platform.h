@@ -21,6 +21,7 @@ typedef struct {
     uint32_t cores;      /* that are running */
     uint32_t mac[2];     /* the low 32 bits, then the high 16 */
     uint32_t tables_crc; /* of the constant data, as it was found at boot; 0 if not taken */
+    bool has_interrupts; /* whose instructions an emulator would count as the model's */
 } platform_facts;
 
 extern platform_facts platform;

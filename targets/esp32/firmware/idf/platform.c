@@ -1,0 +1,70 @@
+/* The server's platform under ESP-IDF, which also sets the clock and reports crashes. */
+#include "platform.h"
+
+#include "driver/uart.h"
+#include "esp_system.h"
+#include "soc/efuse_reg.h"
+#include "soc/soc.h"
+
+#include "model_config.h"
+#include MODEL_WORKER_HEADER
+
+#define CONSOLE UART_NUM_0
+#define RECEIVE_BUFFER_BYTES 4096
+
+platform_facts platform;
+volatile uint32_t platform_traps;
+
+static const nesy_hooks *second_core;
+static uint8_t outgoing[128];
+static size_t outgoing_bytes;
+
+int platform_read(void) {
+    uint8_t byte;
+    return uart_read_bytes(CONSOLE, &byte, 1, 1) == 1 ? byte : -1;
+}
+
+void platform_write(uint8_t byte) {
+    outgoing[outgoing_bytes++] = byte;
+    if (outgoing_bytes == sizeof outgoing)
+        platform_flush();
+}
+
+void platform_flush(void) {
+    if (outgoing_bytes)
+        uart_write_bytes(CONSOLE, outgoing, outgoing_bytes);
+    outgoing_bytes = 0;
+}
+
+void platform_parallel(void *context, nesy_task task, void *work) {
+    (void)context;
+    second_core->parallel(second_core->context, task, work);
+}
+
+void platform_hold_core1(bool held) {
+    (void)held;
+}
+
+uint32_t platform_stack_bytes(void) {
+    return CONFIG_ESP_MAIN_TASK_STACK_SIZE - uxTaskGetStackHighWaterMark(NULL);
+}
+
+void platform_restart(void) {
+    esp_restart();
+}
+
+void app_main(void) {
+    ESP_ERROR_CHECK(uart_driver_install(CONSOLE, RECEIVE_BUFFER_BYTES, 0, 0, NULL, 0));
+    platform.clock_hz = CONFIG_ESP_DEFAULT_CPU_FREQ_MHZ * 1000000;
+    platform.mac[0] = REG_READ(EFUSE_BLK0_RDATA1_REG);
+    platform.mac[1] = REG_READ(EFUSE_BLK0_RDATA2_REG) & 0xFFFF;
+    /* Every chip leaves the factory with an address. QEMU's eFuses are blank. */
+    platform.machine = platform.mac[0] | platform.mac[1] ? MACHINE_SILICON : MACHINE_ESPRESSIF_QEMU;
+    platform.has_interrupts = true;
+#if MODEL_CORES == 2
+    static MODEL(worker) worker;
+    second_core = MODEL(worker_start)(&worker, 1, uxTaskPriorityGet(NULL));
+#endif
+    platform.cores = second_core ? 2 : 1;
+    serve();
+}

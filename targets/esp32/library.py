@@ -1,0 +1,93 @@
+"""The stack as one folder that is an ESP-IDF component and an Arduino and PlatformIO library."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+
+from tinynesy.sdk.target import Job
+from tinynesy.sdk.templates import render
+from tinynesy.targets.c.code import c_comment
+from tinynesy.targets.c.stack.emitter import StackCode
+from tinynesy.targets.c.stack.names import members
+from tinynesy.targets.esp32.memory import CORE1_STACK_BYTES
+from tinynesy.targets.esp32.settings import settings_of
+from tinynesy.targets.esp32.sources import PACKAGE, write_files
+
+FOLDER = "library"
+STATIC_DRAM_BYTES = 160 * 1024
+"""ESP-IDF keeps the rest of the DRAM for its heap."""
+MAIN_STACK_BYTES = 8192
+
+_WORKER_BYTES = CORE1_STACK_BYTES + 640
+"""Its stack, and FreeRTOS's records of a task and two semaphores."""
+_MANIFESTS = (
+    "CMakeLists.txt",
+    "linker.lf",
+    "idf_component.yml",
+    "library.properties",
+    "library.json",
+)
+_SHARED_HEADERS = ("nesy_types.h", "nesy_crc32.h")
+
+
+def static_bytes(job: Job, code: StackCode) -> int:
+    """Return the DRAM that an application gives the library. The tables stay in flash."""
+    records = job.deployment.stack.input_dtype.itemsize + job.deployment.output_dtype.itemsize
+    return code.arena_bytes + records + _WORKER_BYTES * (job.options.cores == 2)
+
+
+def write_library(job: Job, code: StackCode, portable: StackCode) -> None:
+    prefix, stack = job.options.prefix, job.deployment.stack
+    folder = job.folder / FOLDER / prefix
+    variants = {"portable": portable} | ({"esp32": code} if code.files != portable.files else {})
+    values: dict[str, Any] = {
+        "p": prefix,
+        "P": prefix.upper(),
+        "tuned": "esp32" in variants,
+        "summary": f"The model {c_comment(stack.name)}, compiled by tinynesy (build {job.build_id}).",
+        "cores": job.options.cores,
+        "worker_stack": CORE1_STACK_BYTES,
+        "static_arena": static_bytes(job, code) <= STATIC_DRAM_BYTES,
+        "networks": members(stack.networks).values(),
+        "queries": members(stack.queries).values(),
+    }
+
+    def fill(template: str, **more: Any) -> str:
+        return render(PACKAGE, f"library/{template}.j2", **values, **more)
+
+    write_files(folder, {name: fill(name) for name in _MANIFESTS})
+    sources = {name: portable.files[name] for name in _SHARED_HEADERS}
+    sources |= {f"{prefix}_{name}": fill(name) for name in ("select.h", "worker.h", "worker.c")}
+    sources |= {
+        name: fill("public.h", name=name) for name in (f"{prefix}.h", f"{prefix}_self_test.h")
+    }
+    write_files(folder / "src", sources)
+    for variant, part in variants.items():
+        guarded = {
+            name: fill("unit", variant=variant, is_c=name.endswith(".c"), text=text)
+            for name, text in part.files.items()
+            if name.endswith((".c", ".S"))
+        }
+        write_files(folder / "src" / variant, {**part.files, **guarded})
+
+    example = folder / "examples" / "idf"
+    write_idf_project(job, example, "../..", test_firmware=False)
+    write_files(example / "main", {"main.c": fill("main.c")})
+    write_files(folder / "examples" / "Infer", {"Infer.ino": fill("sketch.ino")})
+
+
+def write_idf_project(job: Job, folder: Path, library: str, test_firmware: bool) -> None:
+    """Write all of an ESP-IDF project but the sources in `main/`."""
+    values = {
+        "p": job.options.prefix,
+        "name": "firmware" if test_firmware else "example",
+        "library": library,
+        "test_firmware": test_firmware,
+        "settings": settings_of(job.board),
+        "stack": MAIN_STACK_BYTES,
+    }
+    names = ("CMakeLists.txt", "sdkconfig.defaults", "sdkconfig.defaults.esp32", "partitions.csv")
+    write_files(folder, {name: render(PACKAGE, f"idf/{name}.j2", **values) for name in names})
+    main = render(PACKAGE, "idf/main.CMakeLists.txt.j2", **values)
+    write_files(folder / "main", {"CMakeLists.txt": main})
