@@ -1,0 +1,1 @@
+"""Stochastic answer set programs: reading, grounding, compiling, querying and learning."""

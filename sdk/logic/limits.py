@@ -1,0 +1,135 @@
+"""Time and memory limits. clingo and the SDD library cannot be interrupted, so a child runs them."""
+
+from __future__ import annotations
+
+import math
+import multiprocessing
+import os
+import signal
+import threading
+import traceback
+import warnings
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from multiprocessing.connection import Connection
+from typing import Any, TypeVar
+
+import psutil
+
+from tinynesy.sdk.errors import InputError, NesyError, ToolError
+from tinynesy.sdk.files import MIB, show_bytes
+from tinynesy.sdk.progress import progress
+
+SECONDS = 60
+MEMORY_MIB = 2048
+
+_POLL_SECONDS = 0.05
+_STACK_BYTES = 1024 * MIB
+"""Both libraries recurse once for each variable. Only the pages that they touch are allocated."""
+
+T = TypeVar("T")
+_parent: Connection | None = None
+
+
+def announce(stage: str, suspects: Callable[[], Sequence[str]]) -> None:
+    """Say what is about to be done, and which rules to blame if it has to be stopped."""
+    if _parent is not None:
+        _parent.send(("stage", (stage, list(suspects()))))
+
+
+def guarded(name: str, work: Callable[..., T], *arguments: Any) -> T:
+    """Return `work(*arguments)`, or refuse the program called `name` when it passes a limit."""
+    seconds = _setting("NESY_LOGIC_SECONDS", SECONDS)
+    memory = _setting("NESY_LOGIC_MEMORY_MIB", MEMORY_MIB) * MIB
+    # A forked child has the libraries loaded already, which saves most of a small query's time.
+    method = "fork" if "fork" in multiprocessing.get_all_start_methods() else "spawn"
+    context: Any = multiprocessing.get_context(method)
+    receiver, sender = context.Pipe(duplex=False)
+    child = context.Process(target=_serve, args=(sender, seconds, work, arguments), daemon=True)
+    inherited = psutil.Process().memory_info().rss if method == "fork" else 0
+    with warnings.catch_warnings():
+        # Python warns of forking beside threads. The child uses no lock that one could hold.
+        warnings.simplefilter("ignore", DeprecationWarning)
+        child.start()
+    sender.close()
+    try:
+        with progress(f"Compiling {name}"):
+            result, caught = _watch(name, receiver, child.pid, seconds, memory, inherited)
+    finally:
+        child.kill()
+        child.join()
+        receiver.close()
+    for warning in caught:
+        warnings.warn(warning, stacklevel=3)
+    if isinstance(result, Exception):
+        raise result
+    return result  # type: ignore[no-any-return]
+
+
+def _setting(variable: str, default: float) -> float:
+    with suppress(ValueError):
+        if 0 < (value := float(os.environ.get(variable) or default)) < 1e9:
+            return value
+    raise InputError(f"{variable} must be a positive number, not '{os.environ[variable]}'")
+
+
+def _watch(
+    name: str, receiver: Connection, pid: int, seconds: float, memory: float, inherited: int
+) -> Any:
+    stage, suspects = "reading", []
+    child = psutil.Process(pid)
+    while True:
+        if receiver.poll(_POLL_SECONDS):
+            try:
+                kind, content = receiver.recv()
+            except EOFError:
+                raise ToolError(
+                    f"{name}: {stage} stopped abruptly, probably for lack of memory", suspects
+                ) from None
+            if kind == "done":
+                return content
+            stage, suspects = content
+        with suppress(psutil.NoSuchProcess):
+            # Processor time, so that a busy machine refuses no more than an idle one.
+            if sum(child.cpu_times()[:2]) > seconds:
+                limit, variable = f"{seconds:g} s", "NESY_LOGIC_SECONDS"
+            elif child.memory_info().rss - inherited > memory:
+                limit, variable = show_bytes(memory), "NESY_LOGIC_MEMORY_MIB"
+            else:
+                continue
+            raise InputError(
+                f"{name}: {stage} needs more than {limit}, which is the limit",
+                suspects,
+                hint=f"make the program smaller, or raise {variable}",
+            )
+
+
+def _serve(
+    sender: Connection, seconds: float, work: Callable[..., object], arguments: Sequence[object]
+) -> None:
+    global _parent
+    _parent = sender
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    with suppress(ImportError, ValueError):
+        import resource
+
+        # This ends a child whose parent was killed.
+        resource.setrlimit(resource.RLIMIT_CPU, (math.ceil(seconds) + 10,) * 2)
+
+    def run() -> None:
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always")
+            try:
+                result = work(*arguments)
+            except (NesyError, OSError) as error:
+                result = error
+            except MemoryError:
+                return
+            except Exception:
+                result = RuntimeError(traceback.format_exc())
+        sender.send(("done", (result, [warning.message for warning in caught])))
+
+    threading.stack_size(_STACK_BYTES)
+    worker = threading.Thread(target=run)
+    worker.start()
+    worker.join()
