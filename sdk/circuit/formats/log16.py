@@ -64,14 +64,14 @@ class Log16(NumberFormat):
 
     def encode(self, weights: Floats) -> NDArray[Any]:
         with np.errstate(divide="ignore"):
-            costs = np.rint(-np.log(weights) * 2**self.fraction_bits)
+            costs: Floats = np.rint(-np.log(weights) * 2**self.fraction_bits)
         return costs.clip(0, ZERO_WEIGHT).astype(np.uint16)
 
     def load(self, stored: NDArray[Any]) -> Values:
         return np.where(stored == ZERO_WEIGHT, self.zero, stored.astype(np.uint32))
 
     def stored_log(self, stored: NDArray[Any]) -> Floats:
-        return stored.astype(np.float64) / -(2**self.fraction_bits)
+        return np.ldexp(-stored.astype(np.float64), -self.fraction_bits)
 
     def multiply(self, left: Values, right: Values) -> Values:
         cost: Values = np.minimum(left + right, self.zero)

@@ -42,7 +42,8 @@ def fixed_log(value: Split) -> NDArray[np.int64]:
     series = np.zeros_like(x)
     for coefficient in SERIES:
         series = coefficient - ((x * series) >> 32)
-    return value.exponent * LN2 + ((x * series) >> 32)
+    logs: NDArray[np.int64] = value.exponent * LN2 + ((x * series) >> 32)
+    return logs
 
 
 def to_float32(fixed: NDArray[np.int64]) -> NDArray[np.float32]:

@@ -48,7 +48,8 @@ class Scaled32(NumberFormat):
         if stored.dtype == np.float32:
             return stored
         values = self.load(stored)
-        return values["exponent"].astype(np.int64) << 32 | values["fraction"].view(np.uint32)
+        exponents: NDArray[np.int64] = values["exponent"].astype(np.int64)
+        return exponents << 32 | values["fraction"].view(np.uint32)
 
     def multiply(self, left: Values, right: Values) -> Values:
         fraction = left["fraction"] * right["fraction"]

@@ -129,7 +129,8 @@ def _fused(circuit: Circuit, twins: bool) -> list[bool]:
     uses = np.where(np.repeat(is_sum, degree), 1, 2)
     uses = np.bincount(circuit.child, uses, len(degree))
     fused = uses == 1
-    pairs = circuit.child[circuit.first_edge[:-1][is_sum & (degree == 2), None] + [0, 1]]
+    first = circuit.first_edge[:-1][is_sum & (degree == 2)]
+    pairs = np.column_stack([circuit.child[first], circuit.child[first + 1]])
     if twins and len(pairs):
         distinct, counts = np.unique(pairs, axis=0, return_counts=True)
         shared = distinct[counts == 2].ravel()

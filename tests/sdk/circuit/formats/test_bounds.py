@@ -8,9 +8,16 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.support.awkward_circuits import checksum_circuit, independent_circuit, unnormalised
-from tests.support.circuits import all_assignments, chain_circuit, random_circuit, random_evidence
+from tests.support.circuits import (
+    all_assignments,
+    chain_circuit,
+    joint_table,
+    random_circuit,
+    random_evidence,
+)
+from tests.support.sdds import gate_circuit, parity_circuit
 from tinynesy.sdk.circuit import inference
-from tinynesy.sdk.circuit.circuit import MISSING, CircuitBuilder, Variable
+from tinynesy.sdk.circuit.circuit import MISSING, CircuitBuilder, Kind, Variable
 from tinynesy.sdk.circuit.formats.analysis import rarest
 from tinynesy.sdk.circuit.formats.plan import FORMATS, fit_plan, plan_query
 from tinynesy.sdk.circuit.formats.sweep import leaves, sweep
@@ -173,6 +180,22 @@ def test_the_path_evaluator_is_right_where_primes_are_complex(seed, variables, m
     assert_within_bound(
         plan, plan.evaluate(assignments), inference.log_probability(circuit, assignments)
     )
+
+
+@pytest.mark.parametrize("vtree", ["balanced", "left", "random"])
+@pytest.mark.parametrize("seed", range(3))
+def test_the_path_evaluator_is_right_on_sdds_that_pysdd_compiled(seed, vtree):
+    for support in (
+        gate_circuit(seed, 5, 5, vtree, projected=(6,)),
+        parity_circuit(seed, 9, 4, vtree),
+    ):
+        in_sum = np.repeat(support.kind == Kind.SUM, np.diff(support.first_edge))
+        weights = np.random.default_rng(seed).uniform(0.01, 2, len(in_sum))
+        circuit = support.with_weights(np.where(in_sum, weights, 1))
+        assignments, joint = joint_table(circuit)
+        plan = plan_query(circuit, Query())
+        with np.errstate(divide="ignore"):
+            assert_within_bound(plan, plan.evaluate(assignments), np.log(joint))
 
 
 def test_primes_may_nest_to_any_depth():

@@ -9,6 +9,7 @@ import pytest
 from tests.support.awkward_circuits import checksum_circuit, independent_circuit, unnormalised
 from tests.support.circuits import chain_circuit, random_circuit, random_evidence
 from tests.support.query_programs import STRICT, QueryProgram
+from tests.support.sdds import parity_circuit
 from tinynesy.sdk.circuit import inference
 from tinynesy.sdk.circuit.circuit import CircuitBuilder, Variable
 from tinynesy.sdk.circuit.formats.analysis import rarest
@@ -47,6 +48,7 @@ def plans():
         (mixture, EXCLUSIVE, "uniform32", "auto"),
         (wild, POSTERIOR, "auto", "auto"),
         (rare, Query(), "float64", "auto"),
+        (parity_circuit(1, 10, 5), Query(), "log16", "path"),
         (checksum_circuit(1, 40), Query(), "root32", "path"),
         (checksum_circuit(2, 9, modulus=3, balanced=True), Query(), "scaled32", "path"),
         *((certain_circuit(), Query(kind), "auto", "auto") for kind in ("likelihood", "mpe")),
@@ -54,6 +56,10 @@ def plans():
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", NesyWarning)
         return [plan_query(c, query, format=name, evaluator=way) for c, query, name, way in cases]
+
+
+def one_of_each(key):
+    return list({key(plan): plan for plan in plans()}.values())
 
 
 def evidence(plan, rng):
@@ -108,7 +114,7 @@ def test_generated_c_gives_the_bytes_of_the_model(tmp_path, compiler, flags):
 
 def test_tables_too_long_for_16_bit_indices_give_the_same_answers(tmp_path, monkeypatch):
     monkeypatch.setattr(tables, "MAX_SHORT_INDEX", 0)
-    chosen = [plans()[index] for index in (2, 5, 17, 19, 20, 31)]
+    chosen = one_of_each(lambda plan: (plan.query.kind, bool(plan.paths and plan.paths.trials)))
     program = QueryProgram(chosen, tmp_path, flags=SANITISED)
     for index, plan in enumerate(chosen):
         assert "typedef uint32_t nesy_index" in (tmp_path / f"q{index}.c").read_text()
@@ -127,9 +133,12 @@ def test_a_published_psdd_is_within_1e_4_nats_in_c(tmp_path, reference_data):
         assert np.abs(logs - exact).max() <= plan.error_bound < 1e-4
 
 
-@pytest.mark.parametrize("index", [0, 3, 7, 19, 20, 23, 32])
-def test_objects_hold_the_listed_tables_and_need_no_library(tmp_path, index):
-    code = emit_query(plans()[index], "q")
+def test_objects_hold_the_listed_tables_and_need_no_library_and_little_stack(tmp_path):
+    for plan in one_of_each(lambda plan: (plan.format, plan.evaluator)):
+        check_object(emit_query(plan, "q"), tmp_path)
+
+
+def check_object(code, tmp_path):
     code.write(tmp_path)
     flags = ["-Os", "-ffreestanding", "-fno-stack-protector", "-fno-pic", "-Wstack-usage=512"]
     subprocess.run(["gcc", *STRICT, *flags, "-c", "q.c"], cwd=tmp_path, check=True)

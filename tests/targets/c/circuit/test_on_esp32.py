@@ -1,0 +1,40 @@
+import numpy as np
+
+from tests.support.awkward_circuits import checksum_circuit
+from tests.support.circuits import random_evidence
+from tinynesy.sdk.builder import build
+from tinynesy.sdk.circuit.formats.plan import FORMATS
+from tinynesy.sdk.circuit.io import write_circuit
+from tinynesy.sdk.circuit.query import Status
+from tinynesy.sdk.device import Connection
+
+OTHER_QUERIES = """
+[queries.posterior]
+kind = "posterior"
+outcomes = "v2"
+
+[queries.mpe]
+kind = "mpe"
+
+[queries.map]
+kind = "map"
+variables = ["v0", "v5"]
+"""
+
+
+def test_every_format_and_kind_of_query_gives_the_models_bytes_on_the_emulator(tmp_path):
+    circuit = checksum_circuit(0, 12, modulus=3, balanced=True)
+    write_circuit(circuit, tmp_path / "sums.pc.json")
+    likelihoods = (f'[queries.{name}]\nkind = "likelihood"\nformat = "{name}"' for name in FORMATS)
+    project = "\n".join(['circuit = "sums.pc.json"', *likelihoods, OTHER_QUERIES])
+    (tmp_path / "nesy.toml").write_text(project)
+    built = build(tmp_path, "atom-m5", output=tmp_path / "build")
+    assert set(built.manifest.formats.values()) == set(FORMATS)
+
+    records = np.zeros(60, built.input_dtype)
+    records["inputs"] = random_evidence(np.random.default_rng(0), circuit.variables, 60, 0.05)
+    records["inputs"][0, 3] = 3
+    with built.open(Connection(emulate=True)) as device:
+        outputs = device.run(records).outputs
+    assert outputs.tobytes() == built.deployment.evaluate(records).tobytes()
+    assert set(outputs["queries"]["root32"]["status"].tolist()) == set(Status)
