@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import warnings
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
@@ -29,8 +30,11 @@ class Table:
     """The line of the file on which each row starts."""
 
 
-def read_table(path: Path, known: Collection[str] = ()) -> Table:
-    """Read a table as people save it. The `known` column names help to find its header."""
+def read_table(path: Path, known: Collection[str] = (), *, headerless: bool = False) -> Table:
+    """Read a table as people save it. The `known` column names help to find its header.
+
+    `headerless` is for a caller that knows what looks like a header to be a row of values.
+    """
     is_known = name_matcher(known)
     text = read_text(path, MAX_TABLE_BYTES)
     if "\0" in text:
@@ -40,7 +44,9 @@ def read_table(path: Path, known: Collection[str] = ()) -> Table:
     if not records:
         raise InputError(f"{path} is empty")
     start, has_header = _find_start(path, records, is_known)
-    first = records[start]
+    first, has_header = records[start], has_header and not headerless
+    if start and not has_header:
+        _check_title(path, records[start - 1], len(first.cells))
     if has_header:
         first = Record(first.line, _names(first.cells))
         heading = records[start].cells
@@ -87,6 +93,8 @@ def _is_title(records: list[Record], index: int, width: int) -> bool:
     filled = [cell for cell in cells if cell]
     if len(cells) != width and cells[0].startswith(("#", "%", "//")):
         return True
+    if len(filled) <= 2 < width and cells[0].endswith(":"):
+        return True
     if width > 1 and len(cells) == 1:
         return not _is_value(cells[0]) and not _recurs(records, index)
     spread = len(cells) != width or 2 * len(filled) <= width or width == 1
@@ -97,6 +105,15 @@ def _is_title(records: list[Record], index: int, width: int) -> bool:
     if width == 1:
         return names_follow and all(_is_value(r.cells[0]) for r in records[index + 2 :][:100])
     return names_follow or (len(filled) == 1 and width > 2)
+
+
+def _check_title(path: Path, title: Record, width: int) -> None:
+    if len(title.cells) == 1 and len(re.split("[,;\t|]", title.cells[0])) == width > 1:
+        raise InputError(
+            f"{path}:{title.line}: this row looks like a header, "
+            "but its separator is not that of the rows below",
+            hint="use one separator throughout, or remove the row if it is a title",
+        )
 
 
 def _is_value(cell: str) -> bool:
@@ -115,9 +132,13 @@ def _recurs(records: list[Record], index: int) -> bool:
 
 
 def _columns(top: list[str], below: list[Record]) -> list[set[str]]:
-    """Return the distinct cells under each of `top`, in the first rows that are no copy of it."""
+    """Return the distinct cells under each of `top`, in the first rows."""
     rows = [record.cells for record in below[: max(20, _SAMPLE_CELLS // len(top))]]
-    rows = [row for row in rows if row != top] or rows
+    others = [row for row in rows if row != top]
+    # A copy of `top` is a repeated header if copies are rare, or if the other rows are unlike it.
+    unlike = others and any(map(_is_value, others[0])) and not any(map(_is_value, top))
+    if unlike or 20 * (len(rows) - len(others)) < len(rows):
+        rows = others
     return [{row[i] for row in rows if i < len(row)} for i in range(len(top))]
 
 
@@ -132,10 +153,10 @@ def _is_header(path: Path, top: Record, below: list[Record]) -> bool:
     for cell, column in zip(cells, columns, strict=True):
         if cell and (cell in column or _is_value(cell)):
             like_values.append(cell)
-        elif cell:
+        elif not is_missing(cell):
             like_names.append(cell)
             present = [value for value in column if not is_missing(value)]
-            over_values |= bool(present) and all(map(_is_value, present)) and not is_missing(cell)
+            over_values |= bool(present) and all(map(_is_value, present))
     if not like_names or (path.suffix.lower() == ".data" and not over_values):
         return False
     if len(like_names) > len(like_values):

@@ -20,6 +20,7 @@ __all__ = [
     "COUNT",
     "Observations",
     "match_name",
+    "parse_count",
     "parse_state",
     "read_observations",
     "table_observations",
@@ -57,8 +58,11 @@ def parse_state(variable: Variable, text: str) -> int:
 
 def read_observations(path: Path, variables: Sequence[Variable]) -> Observations:
     """Read columns by name, or by position where there is no header. Absent ones are MISSING."""
-    names = [variable.name for variable in variables if not variable.hidden]
-    return table_observations(read_table(path, [*names, COUNT]), variables)
+    visible = [variable for variable in variables if not variable.hidden]
+    table = read_table(path, [*(variable.name for variable in visible), COUNT])
+    if table.columns is not None and _are_states(table.columns, visible):
+        table = read_table(path, headerless=True)
+    return table_observations(table, variables)
 
 
 def table_observations(table: Table, variables: Sequence[Variable]) -> Observations:
@@ -76,10 +80,18 @@ def table_observations(table: Table, variables: Sequence[Variable]) -> Observati
         )
     counts = np.ones(len(states), np.int64)
     if count_column is not None:
-        counts[:] = _parse_column(table, count_column, cells[count_column], _parse_count)
+        counts[:] = _parse_column(table, count_column, cells[count_column], parse_count)
         if not counts.any():
             raise InputError(f"{table.path}: every count is 0")
     return Observations(states, counts, table.lines)
+
+
+def _are_states(header: Sequence[str], variables: Sequence[Variable]) -> bool:
+    is_name = name_matcher(variable.name for variable in variables)
+    return len(header) == len(variables) and all(
+        match_name(cell, variable.states) and not is_name(cell)
+        for cell, variable in zip(header, variables, strict=True)
+    )
 
 
 def _by_position(table: Table, names: list[str]) -> dict[str, int]:
@@ -129,7 +141,7 @@ def _parse_column(
     return np.fromiter(map(values.__getitem__, cells), np.int64, len(cells))
 
 
-def _parse_count(text: str) -> int:
+def parse_count(text: str) -> int:
     # Much of the world writes a thousand as 1.000.
     grouped = re.fullmatch(r"[1-9]\d{0,2}[.,]\d{3}", text)
     number = as_number(text)

@@ -48,8 +48,8 @@ def scope_faults(circuit: Circuit) -> tuple[str, str]:
     children, kinds = circuit.child.tolist(), circuit.kind.tolist()
     variable_of = np.append(circuit.indicator_variable, -1)[circuit.indicator].tolist()
     # A scope is a set of bits. Nodes with the same scope share one copy of it, which is keyed by
-    # its length too because Python hashes all powers of two to a mere 61 values.
-    shared: dict[tuple[int, int], int] = {}
+    # its size too because Python hashes runs of bits to a mere handful of values.
+    shared: dict[tuple[int, int, int], int] = {}
     scopes: list[int] = []
     for node, (start, stop) in enumerate(pairwise(circuit.first_edge.tolist())):
         if kinds[node] == Kind.LEAF:
@@ -66,7 +66,7 @@ def scope_faults(circuit: Circuit) -> tuple[str, str]:
             if not is_sum and scope & other and not not_decomposable:
                 not_decomposable = f"two children of product {node} share {one_of(scope & other)}"
             scope |= other
-        scopes.append(shared.setdefault((scope.bit_length(), scope), scope))
+        scopes.append(shared.setdefault((scope.bit_length(), scope.bit_count(), scope), scope))
     if absent := scopes[-1] ^ ((1 << len(circuit.variables)) - 1):
         not_smooth = not_smooth or f"the root does not cover {one_of(absent)}"
     return not_smooth, not_decomposable

@@ -13,7 +13,7 @@ from tinynesy.sdk.circuit.bayes.network import MAX_TABLE_ENTRIES, Conditional
 
 _MAX_NEIGHBOURS = MAX_TABLE_ENTRIES.bit_length()
 _MAX_ATTEMPTS = 16
-_ENTRIES_PER_ATTEMPT = 200
+_ENTRIES_PER_ATTEMPT = 250
 """For each variable. Below this, another attempt would cost more time than it could save."""
 
 

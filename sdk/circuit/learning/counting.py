@@ -60,7 +60,7 @@ class Counter:
         )
 
     def choices(self, contexts: Contexts, variables: Sequence[int]) -> tuple[Floats, Floats]:
-        """Return the successes and the trials of each choice of `variables`, `[choice, context]`."""
+        """Return the successes and trials of each choice of `variables`, `[choice, context]`."""
         successes, trials = [], []
         for variable in variables:
             left = contexts.totals

@@ -40,7 +40,7 @@ class Merit:
 def merit(counter: Counter, contexts: Contexts, variables: Sequence[int]) -> Merit:
     successes, trials = counter.choices(contexts, variables)
     design, owner = _design(counter, contexts.variables, contexts.cells)
-    slopes, precision, curvature = _regress(design, successes, trials, steps=4)
+    slopes, precision, curvature = _regress(design, successes, trials, steps=3)
     logits = slopes @ design.T
     fit = (successes * logits - trials * np.logaddexp(0, logits)).sum(axis=1)
     # Laplace's approximation of the integral over the coefficients.
@@ -63,7 +63,7 @@ def fit_conditional(counter: Counter, variable: int, parents: Sequence[int]) -> 
     contexts = counter.contexts(parents)
     successes, trials = counter.choices(contexts, [variable])
     design, _ = _design(counter, parents, np.arange(shape.prod()))
-    slopes, _, _ = _regress(design[contexts.cells], successes, trials, steps=10)
+    slopes, _, _ = _regress(design[contexts.cells], successes, trials, steps=8)
     chance = expit(slopes @ design.T).clip(_LEAST_PROBABILITY, 1 - _LEAST_PROBABILITY)
     prior = chance[:, contexts.cells]
     strength = _prior_rows(successes, trials, prior)

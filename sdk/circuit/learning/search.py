@@ -30,11 +30,12 @@ DEFAULT_MAX_EDGES = 100_000
 
 _PRICE = 0.005
 """The share of the log-likelihood that a whole budget of edges has to earn."""
+_WIDTHS = (2, 3, 4, 6, 8, 10, 12, 14, 16)
 _PATIENCE = 2
 _LEAST_ROWS_IN_A_CONTEXT = 100
 _SPLIT_VARIABLES = 2
-_MAX_SPLIT_TRIALS = 16
-_SPLIT_WORK = 1200
+_MAX_SPLIT_TRIALS = 12
+_SPLIT_WORK = 500
 """Trials times variables. Work is counted, not timed, so that results are reproducible."""
 _EM_ROUNDS = 4
 _EM_WORK = 5e8
@@ -78,11 +79,14 @@ class Search:
         counter = count_in(self._complete, self._variables)
         failures = 0
         with progress("Learning wider networks") as advance:
-            for width in range(2, treewidth + 1):
+            for width in sorted({min(width, treewidth) for width in _WIDTHS} - {1}):
                 model = self._model([self._grow(counter, (), width)])
                 adopted = self._consider(model, valid)
                 failures = 0 if adopted else failures + 1
-                if failures == _PATIENCE or model.edges * 1.5 > self._max_edges:
+                if (
+                    failures == _PATIENCE
+                    or model.edges * (1.5 if width < 4 else 2.5) > self._max_edges
+                ):
                     return
                 if adopted and self._complete is not self._rows:
                     counter = count_in(self._complete, self._variables)

@@ -155,3 +155,12 @@ def test_map_over_too_many_variables_is_refused():
 def test_bad_evidence_is_refused(states, soft, message):
     with pytest.raises(InputError, match=message):
         log_probability(chain_circuit(2), states, soft)
+
+
+def test_samples_given_evidence_follow_the_posterior():
+    circuit = random_circuit(3, 4, zeros=0)
+    given = np.array([MISSING, 1, MISSING, 0])
+    assignments, joint = joint_table(circuit, given)
+    drawn = sample(circuit, 20_000, np.random.default_rng(0), np.tile(given, (20_000, 1)))
+    seen = (drawn[:, None] == assignments).all(axis=2).mean(axis=0)
+    assert_allclose(seen, joint / joint.sum(), atol=0.012)
