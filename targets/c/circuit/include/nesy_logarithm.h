@@ -41,8 +41,11 @@ static inline uint32_t nesy_bits_of(float number) {
     return word.bits;
 }
 
-static inline float nesy_power_of_two(int32_t exponent) {
-    return nesy_float_of((uint32_t)(exponent + NESY_FLOAT_BIAS) << NESY_FLOAT_FRACTION_BITS);
+/* The bits of the float nearest to whole * 2^exponent, which must be normal or zero. It scales in
+ * integers, because clang 22 for Xtensa cannot compile a choice between two float constants. */
+static inline uint32_t nesy_scaled_bits(int32_t whole, int32_t exponent) {
+    const uint32_t bits = nesy_bits_of((float)whole);
+    return whole ? bits + ((uint32_t)exponent << NESY_FLOAT_FRACTION_BITS) : 0;
 }
 
 /* The parts of a float that is normal or zero. */
@@ -79,7 +82,7 @@ static inline float nesy_to_float(int64_t fixed) {
     for (; magnitude >> 31; exponent += 5)
         magnitude = magnitude >> 5 | ((magnitude & 31) != 0);
     const int32_t rounded = (int32_t)magnitude;
-    return (float)(fixed < 0 ? -rounded : rounded) * nesy_power_of_two(exponent);
+    return nesy_float_of(nesy_scaled_bits(fixed < 0 ? -rounded : rounded, exponent));
 }
 
 /* part / whole, at most 1. It is 0 below 2^-100, and where either is 0. */
@@ -93,9 +96,8 @@ static inline float nesy_probability(nesy_parts part, nesy_parts whole) {
         quotient = (quotient << 8) + (remainder << 8) / divisor;
         remainder = (remainder << 8) % divisor;
     }
-    const float probability =
-        (float)(int32_t)quotient * nesy_power_of_two((exponent < 1 ? exponent : 1) - 24);
-    return nesy_bits_of(probability) < NESY_FLOAT_ONE ? probability : 1;
+    const uint32_t bits = nesy_scaled_bits((int32_t)quotient, (exponent < 1 ? exponent : 1) - 24);
+    return nesy_float_of(bits < NESY_FLOAT_ONE ? bits : NESY_FLOAT_ONE);
 }
 
 #endif
