@@ -166,7 +166,7 @@ def _annotated(part: Tokens) -> tuple[Probability, Tokens] | None:
 def _is_probability(tokens: Tokens) -> bool:
     """After a colon clingo expects a condition, which is never bare arithmetic."""
     numeric = ("integer", "decimal", "variable")
-    if [token.text for token in tokens] == ["t", "(", "_", ")"]:
+    if [token.text for token in tokens[:3]] == ["t", "(", "_"]:
         return True
     return bool(tokens) and all(t.kind in numeric or t.text in _ARITHMETIC for t in tokens)
 

@@ -1,52 +1,101 @@
-"""Programs from Python. Each function grounds and compiles under the limits of time and memory."""
+"""Programs from Python. Each call grounds and compiles afresh, under limits of time and memory."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+import math
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import TypeAlias
 
 from tinynesy.sdk.circuit.circuit import Circuit
-from tinynesy.sdk.logic.circuits import deterministic_circuit, variable_atoms
-from tinynesy.sdk.logic.grounder import ground
+from tinynesy.sdk.errors import InputError, suggest
+from tinynesy.sdk.logic import asking, fitting
+from tinynesy.sdk.logic.data import Data
+from tinynesy.sdk.logic.estimation import SMOOTHING
+from tinynesy.sdk.logic.event_table import event_table
 from tinynesy.sdk.logic.limits import guarded
-from tinynesy.sdk.logic.parser import parse, read_source
+from tinynesy.sdk.logic.named import Explanation
+from tinynesy.sdk.logic.parser import read_source
+from tinynesy.sdk.logic.results import Events, Fit, ProgramCircuit, Score
 from tinynesy.sdk.logic.tokens import Source
 
+METHODS = ("likelihood", "least-squares")
 
-@dataclass(frozen=True)
-class ProgramCircuit:
-    circuit: Circuit
-    queries: tuple[tuple[int, int], ...]
-    """The program's own queries of one literal, as pairs of variable and state."""
-    evidence: tuple[tuple[int, int], ...]
-    lost_probability: float = 0.0
+Evidence: TypeAlias = Mapping[str, bool | str] | None
+
+
+class Program:
+    """A stochastic answer set program. The suffix of its name says which dialect it is in."""
+
+    def __init__(self, text: str, name: str = "program.lp") -> None:
+        self._source = Source(name, text)
+
+    @classmethod
+    def read(cls, path: str | Path) -> Program:
+        program = cls("")
+        program._source = read_source(Path(path))
+        return program
+
+    @property
+    def text(self) -> str:
+        return self._source.text
+
+    def query(self, *queries: str, evidence: Evidence = None) -> dict[str, float]:
+        """Return the probability of each query: by default the program's own, else every atom."""
+        source = self._source
+        return guarded(source.name, asking.ask, source, queries, _texts(evidence))[0]
+
+    def bounds(self, *queries: str, evidence: Evidence = None) -> dict[str, tuple[float, float]]:
+        """Return each query's least and greatest probability over every θ."""
+        source = self._source
+        return guarded(source.name, asking.ask_credal, source, queries, _texts(evidence))[0]
+
+    def most_probable(self, *atoms: str, evidence: Evidence = None) -> Explanation:
+        """Return the most probable stable model, or the most probable values of some atoms."""
+        return guarded(self._source.name, asking.explain, self._source, atoms, _texts(evidence))
+
+    def events(self) -> Events:
+        return guarded(self._source.name, event_table, self._source)
+
+    def circuit(self) -> Circuit:
+        """Return the deterministic circuit that `sdk build` deploys."""
+        return guarded(self._source.name, asking.device_circuit, self._source).circuit
+
+    def score(self, data: Data) -> Score:
+        return fitting.score(self._source, fitting.read_sample([self._source], data))
+
+    def fit(self, data: Data, method: str = "likelihood", smoothing: float = SMOOTHING) -> Fit:
+        """Learn each `?`, and θ wherever no #theta statement sets it."""
+        if method not in METHODS:
+            raise InputError(f"unknown method '{method}'", hint=suggest(method, METHODS))
+        if not 0 <= smoothing < math.inf:
+            raise InputError(f"the smoothing must be 0 or more, not {smoothing}")
+        sample = fitting.read_sample([self._source], data)
+        return fitting.fit(self._source, sample, method == "least-squares", smoothing)
+
+
+def induce(
+    data: Data,
+    background: Program | None = None,
+    *,
+    atoms: Sequence[str] = (),
+    seed: int = 0,
+    generations: int = 12,
+    population: int = 24,
+    max_body: int = 3,
+    penalty: float = 1.0,
+) -> Fit:
+    """Search for rules for the atoms that, with the background, best explain the data."""
+    from tinynesy.sdk.logic.induction import Search, search
+
+    source = (background or Program(""))._source
+    return search(source, data, atoms, Search(seed, generations, population, max_body, penalty))
 
 
 def program_circuit(path: Path) -> ProgramCircuit:
     """Return the circuit that devices run. The program's evidence is returned, and not applied."""
-    return guarded(str(path), compile_source, read_source(path))
+    return guarded(str(path), asking.device_circuit, read_source(path))
 
 
-def compile_source(source: Source) -> ProgramCircuit:
-    syntax = parse([source])
-    for annotation in syntax.annotations:
-        for probability in annotation.probabilities:
-            if probability.learned:
-                raise probability.tokens[0].error(
-                    "this probability is still to be learned", hint="`sdk fit` fills it in"
-                )
-            if probability.upper:
-                raise probability.tokens[0].error("only `sdk query --credal` takes an interval")
-    program = ground(source.name, syntax, everything=True)
-    atoms, folded = variable_atoms(program)
-    circuit, lost = deterministic_circuit(program, atoms)
-    columns = {atom: column for column, atom in enumerate(atoms)}
-
-    def state(literal: int) -> tuple[int, int]:
-        atom = abs(literal)
-        return columns[folded.get(atom, atom)], int((literal > 0) != (atom in folded))
-
-    single = [a.literals[0] for a in program.asked if len(a.literals) == 1 and not a.given]
-    evidence = [observed.literal for observed in program.observed]
-    queries, given = (tuple(dict.fromkeys(map(state, each))) for each in (single, evidence))
-    return ProgramCircuit(circuit, queries, given, lost)
+def _texts(evidence: Evidence) -> dict[str, str]:
+    return {atom: str(value) for atom, value in (evidence or {}).items()}

@@ -38,8 +38,14 @@ _OPERATORS: dict[type[ast.AST], Callable[..., Any]] = {
 }
 _FUNCTIONS: dict[str, Callable[..., Any]] = {
     **{name: getattr(math, name) for name in ("exp", "log", "sqrt", "sin", "cos", "tan", "floor")},
-    **{"abs": abs, "min": min, "max": max, "float": float, "round": round},
-    **{"ceiling": math.ceil, "truncate": math.trunc, "integer": math.trunc},
+    "abs": abs,
+    "min": min,
+    "max": max,
+    "float": float,
+    "round": round,
+    "ceiling": math.ceil,
+    "truncate": math.trunc,
+    "integer": math.trunc,
 }
 
 

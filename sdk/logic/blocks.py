@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import warnings
 from collections import Counter, defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 from typing import NamedTuple
@@ -83,14 +83,33 @@ def decide(strata: Strata, block: Block, needed: Collection[int], theta: Theta) 
             strata.ground.blame(block.open_atoms),
             hint="probabilities in place of choice rules and disjunctions need no enumeration",
         )
-    tables = _weight_tables(thetas, block.inputs + listed)
+    weight = _weigher(thetas, block.inputs + listed)
     kept = (1 << len(block.inputs) + len(outputs)) - 1
     weights: dict[int, float] = defaultdict(float)
     for mask, count in Counter(masks).items():
-        factors = (table.get(mask & bits, 1) for bits, table in tables.items())
-        weights[mask & kept] += count * math.prod(factors)
-    leaves = {mask: _Branch(MODEL, weight) for mask, weight in weights.items() if weight}
+        weights[mask & kept] += count * weight(mask)
+    leaves = {mask: _Branch(MODEL, total) for mask, total in weights.items() if total}
     return _graph(block.inputs, outputs, leaves, with_coins=theta != Theta.ANY)
+
+
+def theta_parameters(strata: Strata, block: Block) -> list[tuple[Parameter, float]]:
+    """Return θ, as the program has it, for each stable model that has a rival."""
+    mentioned = {abs(literal) for _, literals in block.thetas for literal in literals}
+    listed = list(dict.fromkeys(block.open_atoms + [a for a in block.atoms if a in mentioned]))
+    masks = _models(strata, block, listed, MAX_LEARNED_MODELS, counted=True) or []
+    weight = _weigher(block.thetas, block.inputs + listed)
+    rivals: dict[int, list[float]] = defaultdict(list)
+    context = (1 << len(block.inputs)) - 1
+    for mask in masks:
+        rivals[mask & context].append(weight(mask))
+    found = {
+        parameter: weight(mask) / (sum(rivals[mask & context]) or 1)
+        for mask, parameter in zip(
+            masks, _parameters(strata.ground, block, listed, masks), strict=True
+        )
+        if len(rivals[mask & context]) > 1
+    }
+    return sorted(found.items())
 
 
 def _models(
@@ -108,10 +127,10 @@ def _models(
     return masks and sorted(masks)
 
 
-def _weight_tables(
+def _weigher(
     thetas: Sequence[tuple[float, tuple[int, ...]]], atoms: Sequence[int]
-) -> dict[int, dict[int, float]]:
-    """For each set of bits that θ statements test, the weight that each of its values brings."""
+) -> Callable[[int], float]:
+    """Return what gives a model its weight. Statements on the same atoms share one look-up."""
     bit = {atom: 1 << index for index, atom in enumerate(atoms)}
     tables: dict[int, dict[int, float]] = defaultdict(dict)
     for weight, literals in thetas:
@@ -119,7 +138,7 @@ def _weight_tables(
         false = sum({bit[-literal] for literal in literals if literal < 0})
         if not true & false:
             tables[true | false][true] = tables[true | false].get(true, 1) * weight
-    return tables
+    return lambda mask: math.prod(table.get(mask & bits, 1) for bits, table in tables.items())
 
 
 def _parameters(

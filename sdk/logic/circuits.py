@@ -24,7 +24,7 @@ class CoinCircuit:
 
     circuit: Circuit
     columns: list[int]
-    """The position of each of its variables among the atoms that were asked for."""
+    """The column of each of its variables."""
     tosses: list[tuple[Coin, bool]]
     """For each edge of a sum, in order, the coin and the side that weigh it."""
 
@@ -40,14 +40,14 @@ def variable_atoms(ground: Ground) -> tuple[list[int], dict[int, int]]:
     return ground.in_order(atoms - folded.keys()), folded
 
 
-def deterministic_circuit(ground: Ground, atoms: Sequence[int]) -> tuple[Circuit, float]:
-    """Return the distribution of the atoms, and the probability that was lost."""
+def deterministic_circuit(ground: Ground, atoms: Sequence[int]) -> Circuit:
+    """Return the distribution of the atoms, renormalised."""
     diagrams, log_kept = [], 0.0
     for diagram in _diagrams(ground, atoms, Theta.GIVEN):
         diagram, log_total = normalised(diagram)
         log_kept += log_total
         diagrams.append(summed_out(diagram) or diagram)
-    lost = report_loss(ground, log_kept)
+    report_loss(ground.name, log_kept)
     tested = (diagram.variables[level] for diagram in diagrams for level in _levels(diagram))
     coins = [variable for variable in tested if isinstance(variable, Coin)]
     variables = [Variable(ground.names[atom]) for atom in atoms]
@@ -55,13 +55,13 @@ def deterministic_circuit(ground: Ground, atoms: Sequence[int]) -> tuple[Circuit
     builder = CircuitBuilder(variables)
     columns = {variable: column for column, variable in enumerate([*atoms, *coins])}
     factors = [factor for each in diagrams for factor in _emit(builder, each, columns, [])]
-    return builder.finish(builder.product(factors)), lost
+    return builder.finish(builder.product(factors))
 
 
-def coin_circuits(ground: Ground, atoms: Sequence[int], theta: Theta) -> list[CoinCircuit]:
-    positions = {atom: position for position, atom in enumerate(atoms)}
+def coin_circuits(ground: Ground, positions: Mapping[int, int], theta: Theta) -> list[CoinCircuit]:
+    """Compile for a table in which these atoms have these columns."""
     circuits = []
-    for diagram in _diagrams(ground, atoms, theta):
+    for diagram in _diagrams(ground, list(positions), theta):
         own = [v for v in diagram.variables if isinstance(v, int) and v in positions]
         builder = CircuitBuilder([Variable(ground.names[atom]) for atom in own])
         tosses: list[tuple[Coin, bool]] = []
@@ -78,7 +78,7 @@ def _diagrams(ground: Ground, atoms: Sequence[int], theta: Theta) -> Iterator[Di
         own = visible.intersection(roots)
         diagram = extract(compile_part(strata, roots, theta, own), own)
         if diagram is None:
-            report_loss(ground, -math.inf)
+            report_loss(ground.name, -math.inf)
         assert diagram
         yield diagram
 

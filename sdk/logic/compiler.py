@@ -4,15 +4,13 @@ from __future__ import annotations
 
 import math
 import warnings
-from collections.abc import Collection, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Collection, Sequence
 
 from tinynesy.sdk.errors import InputError, NesyWarning
 from tinynesy.sdk.logic.blocks import Theta, decide
-from tinynesy.sdk.logic.ground import Ground
 from tinynesy.sdk.logic.limits import announce
 from tinynesy.sdk.logic.ordering import orders
-from tinynesy.sdk.logic.sdd import MAX_NODES, Compiled, OverBudgetError, Strategy
+from tinynesy.sdk.logic.sdd import MAX_NODES, Compiled, OverBudgetError, Strategy, too_large
 from tinynesy.sdk.logic.strata import Strata
 
 _FIRST_BUDGET = 60_000
@@ -58,30 +56,21 @@ def compile_part(
         strategies = [s for _, s in ranked if kinds[s.effects_first, s.cut] is s]
         strategies = [] if budget == MAX_NODES else strategies
         budget *= _GROWTH
-    raise _too_large(strata, nodes)
+    raise too_large(strata.ground.name, _suspects(strata, nodes))
 
 
-@contextmanager
-def within_limit(strata: Strata, roots: Sequence[int]) -> Iterator[None]:
-    """For further work on the SDDs of a compiled part."""
-    try:
-        yield
-    except OverBudgetError:
-        raise _too_large(strata, roots) from None
-
-
-def report_loss(ground: Ground, log_kept: float) -> float:
+def report_loss(name: str, log_kept: float) -> float:
     """Return the probability of the total choices with no stable model, and warn of it."""
     if log_kept == -math.inf:
         raise InputError(
-            f"{ground.name} has no stable model under any total choice",
+            f"{name} has no stable model under any total choice",
             hint="look for constraints that exclude everything, `a` with `-a`, or `a :- not a.`",
         )
     lost = -math.expm1(log_kept)
     if lost < _NEGLIGIBLE:
         return 0.0
     warnings.warn(
-        f"{ground.name}: total choices of probability {lost:.6g} have no stable model; "
+        f"{name}: total choices of probability {lost:.6g} have no stable model; "
         "the rest is renormalised",
         NesyWarning,
         stacklevel=1,
@@ -92,12 +81,3 @@ def report_loss(ground: Ground, log_kept: float) -> float:
 def _suspects(strata: Strata, nodes: Sequence[int]) -> list[str]:
     blocks = [strata.blocks[node] for node in nodes if node in strata.blocks]
     return strata.ground.blame([*(a for block in blocks for a in block.open_atoms), *nodes[::-1]])
-
-
-def _too_large(strata: Strata, nodes: Sequence[int]) -> InputError:
-    return InputError(
-        f"{strata.ground.name}: compiling needs more than {MAX_NODES:,} SDD nodes, "
-        "which is the limit",
-        _suspects(strata, nodes),
-        hint="ask about fewer atoms, or #show fewer, or make the rules read fewer atoms at once",
-    )

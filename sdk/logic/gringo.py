@@ -15,7 +15,15 @@ from tinynesy.sdk.logic.graphs import strong_components
 from tinynesy.sdk.logic.ground import GroundRule, quote
 from tinynesy.sdk.logic.limits import announce
 from tinynesy.sdk.logic.syntax import Kind, Rule, is_pattern
-from tinynesy.sdk.logic.tokens import Pieces, Token, joined, syntax_error, unescape, variables_of
+from tinynesy.sdk.logic.tokens import (
+    Pieces,
+    Token,
+    joined,
+    syntax_error,
+    text_of,
+    unescape,
+    variables_of,
+)
 
 MAX_GROUND_RULES = 500_000
 
@@ -86,7 +94,7 @@ def run_gringo(
 ) -> tuple[list[GroundRule], dict[clingo.Symbol, int]]:
     """Return the ground rules, and the number of each atom that has a name."""
     lines = [(rule.place, line) for rule in rules for line in _lines(rule)]
-    text = "\n".join(" ".join(map(_text, pieces)) for _, pieces in lines)
+    text = "\n".join(" ".join(map(text_of, pieces)) for _, pieces in lines)
     messages: list[str] = []
     problems: dict[Token, str] = {}
     recorder = _Recorder()
@@ -130,10 +138,6 @@ def _lines(rule: Rule) -> list[Pieces]:
     return [line(["{", *rule.choice, "}"], body), line(rule.head, [*body, rule.choice])]
 
 
-def _text(piece: Token | str) -> str:
-    return piece if isinstance(piece, str) else piece.text
-
-
 def _token_at(match: re.Match[str], lines: Sequence[tuple[Token, Pieces]]) -> Token:
     """Return the user's token at, or last before, a place in the text that clingo was given."""
     found, pieces = lines[min(int(match[1]), len(lines)) - 1]
@@ -142,7 +146,7 @@ def _token_at(match: re.Match[str], lines: Sequence[tuple[Token, Pieces]]) -> To
         if column > int(match[2]):
             break
         found = piece if isinstance(piece, Token) else found
-        column += len(_text(piece).encode()) + 1
+        column += len(text_of(piece).encode()) + 1
     return found
 
 
@@ -183,7 +187,7 @@ def _suspects(rules: Sequence[Rule]) -> list[str]:
 
     def size(rule: Rule) -> int:
         pieces = _lines(rule)[0]
-        return len(variables_of(pieces)) + 2 * sum(_text(piece) == ".." for piece in pieces)
+        return len(variables_of(pieces)) + 2 * sum(text_of(piece) == ".." for piece in pieces)
 
     endless = [rule.place for rule in rules if grows(rule)]
     return quote(endless or [rule.place for rule in sorted(rules, key=size, reverse=True)[:3]])

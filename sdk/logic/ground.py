@@ -40,6 +40,12 @@ class Parameter(NamedTuple):
     option: int | tuple[str, ...]
     """The position of a head, or -1 for none of them, or the literals of a stable model."""
 
+    @property
+    def condition(self) -> str:
+        """For θ, the literals of its statement. The key's first entry only tells blocks apart."""
+        assert isinstance(self.option, tuple)
+        return ", ".join(map(str, (*self.family.key[1:], *self.option)))
+
 
 @dataclass(frozen=True, eq=False)
 class Coin:

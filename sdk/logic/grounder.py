@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import re
 import warnings
 from collections import defaultdict
 from collections.abc import Callable, Iterator
@@ -26,7 +27,7 @@ from tinynesy.sdk.logic.syntax import (
     Syntax,
     show_signature,
 )
-from tinynesy.sdk.logic.tokens import INTERNAL, unescape
+from tinynesy.sdk.logic.tokens import INTERNAL, Token, names_of, text_of, unescape
 
 _MAX_WARNINGS = 5
 
@@ -145,3 +146,26 @@ def _check_predicates(syntax: Syntax) -> None:
         if strict:
             raise place.error(cause, hint)
         warnings.warn(f"{place.place}: {cause}; {hint}", NesyWarning, stacklevel=1)
+
+
+def underivable_atoms(program: Ground, shown_only: bool = False) -> list[str]:
+    """Return the atoms that the text spells out in full, and that grounding found always false."""
+    rules = program.syntax.rules
+    atoms = [rule.atom for rule in rules if rule.body] + [b.atom for r in rules for b in r.body]
+    shown = program.syntax.shown if shown_only else None
+    names = [
+        unescape("".join(map(text_of, atom.pieces)))
+        for atom in atoms
+        if atom
+        and not atom.name.text.startswith(PART)
+        and (shown is None or atom.signature in shown)
+        if all(len(term) == 1 and isinstance(term[0], Token) for term in atom.arguments)
+        if all(isinstance(piece, str) or piece.kind != "variable" for piece in atom.pieces)
+    ]
+    constants = {names_of(rule.head)[0] for rule in rules if rule.place.text == "#const"}
+    known = set(program.names.values())
+    return [
+        name
+        for name in dict.fromkeys(names)
+        if name not in known and constants.isdisjoint(re.findall(r"\w+", name)[1:])
+    ]

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 from tinynesy.sdk.errors import InputError, NesyWarning, suggest
@@ -15,17 +17,19 @@ from tinynesy.sdk.logic.annotations import (
     probabilistic_rules,
 )
 from tinynesy.sdk.logic.bodies import NEGATIONS, BodyReader, Dialect, refuse_beyond_datalog
-from tinynesy.sdk.logic.statistical import is_statistical, statistical_rules
 from tinynesy.sdk.logic.questions import is_question, question_rules
+from tinynesy.sdk.logic.statistical import is_statistical, statistical_rules
 from tinynesy.sdk.logic.syntax import SHOWN, THETA, Rule, Syntax, parse_atoms
 from tinynesy.sdk.logic.tokens import (
     MAX_NESTING,
     Source,
     Token,
     Tokens,
+    joined,
     outermost,
     statements,
     syntax_error,
+    text_of,
     tokenize,
     tuple_of,
     unescape,
@@ -46,14 +50,29 @@ def read_source(path: Path) -> Source:
     return Source(str(path), read_text(path, MAX_PROGRAM_BYTES), path.parent)
 
 
-def parse(sources: Iterable[Source]) -> Syntax:
+def parse(source: Source) -> Syntax:
     syntax = Syntax()
-    included: set[Path] = set()
-    for source in sources:
-        if source.folder:
-            included.add((source.folder / Path(source.name).name).resolve())
-        _FileParser(syntax, source, included, depth=0).parse()
+    included = {Path(source.name).resolve()} if source.folder else set()
+    _FileParser(syntax, source, included, depth=0).parse()
     return syntax
+
+
+def changes_dialect(source: Source, name: str) -> bool:
+    """Whether the same text would give other rules under another file name."""
+    renamed = replace(source, name=name)
+    if renamed.is_prolog == source.is_prolog:
+        return False
+
+    def rules(each: Source) -> list[list[str]]:
+        parts = ([*r.head, *joined(b.pieces for b in r.body)] for r in parse(each).rules)
+        return [[text_of(piece) for piece in pieces] for pieces in parts]
+
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", NesyWarning)
+        before = rules(source)
+        with suppress(InputError):
+            return before != rules(renamed)
+    return True
 
 
 class _FileParser:

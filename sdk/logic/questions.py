@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
+from tinynesy.sdk.cells import as_truth
+from tinynesy.sdk.errors import InputError
 from tinynesy.sdk.logic.annotations import global_variables, name_anonymous
 from tinynesy.sdk.logic.bodies import NEGATIONS, refuse_beyond_datalog
+from tinynesy.sdk.logic.named import split_assignment
 from tinynesy.sdk.logic.syntax import (
     DEMAND,
     EVIDENCE,
@@ -18,7 +21,16 @@ from tinynesy.sdk.logic.syntax import (
     parse_atoms,
     positive,
 )
-from tinynesy.sdk.logic.tokens import Tokens, is_bracketed, split, tuple_of, variables_of
+from tinynesy.sdk.logic.tokens import (
+    Source,
+    Tokens,
+    is_bracketed,
+    split,
+    statements,
+    tokenize,
+    tuple_of,
+    variables_of,
+)
 
 
 def is_question(head: Tokens) -> bool:
@@ -73,3 +85,35 @@ def _literal(syntax: Syntax, tokens: Tokens) -> tuple[str, Atom]:
     if len(atoms) > 1:
         raise tokens[0].error("a pool is not supported here", hint="write one statement for each")
     return prefix, name_anonymous(syntax, atoms[0])
+
+
+def add_arguments(
+    syntax: Syntax, queries: Sequence[str], evidence: Mapping[str, str], keep_queries: bool
+) -> None:
+    """Add a caller's questions. What they name must be defined, whatever the dialect."""
+    if not keep_queries:
+        own = {question.place for question in syntax.questions if question.place.text == "query"}
+        syntax.rules = [rule for rule in syntax.rules if rule.place not in own]
+    for text in queries:
+        atom, value = split_assignment(text)
+        negated = value is not None and not _truth(atom, value)
+        _add_argument(syntax, "query", "not " * negated + atom, "")
+    for atom, value in evidence.items():
+        _add_argument(syntax, "evidence", atom, "true" if _truth(atom, value) else "false")
+
+
+def _truth(atom: str, value: str) -> bool:
+    if (truth := as_truth(value)) is None:
+        raise InputError(f"{atom} is true or false, not '{value}'")
+    return truth
+
+
+def _add_argument(syntax: Syntax, name: str, text: str, value: str) -> None:
+    tokens = tokenize(Source(f"--{name}", text.strip().removesuffix("."), is_argument=True))
+    if not tokens:
+        raise InputError(f"--{name} needs an atom")
+    made = [tokens[0].respelt(each, "symbol") for each in (name, "(", ",", value, ")", ".")]
+    if len(list(statements([*tokens, made[-1]]))) > 1:
+        raise tokens[0].error("one atom is needed here")
+    head = [*made[:2], *tokens, *(made[2:4] if value else ()), made[4]]
+    syntax.rules += question_rules(syntax, head, [()], prolog=True)

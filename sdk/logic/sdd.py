@@ -11,6 +11,7 @@ from typing import Any, TypeAlias
 
 from pysdd.sdd import SddManager, Vtree
 
+from tinynesy.sdk.errors import InputError
 from tinynesy.sdk.logic.blocks import Decisions
 from tinynesy.sdk.logic.ground import Coin, GroundRule
 from tinynesy.sdk.logic.ordering import Order
@@ -23,6 +24,14 @@ Sdd: TypeAlias = Any
 
 class OverBudgetError(Exception):
     pass
+
+
+def too_large(name: str, suspects: Sequence[str]) -> InputError:
+    return InputError(
+        f"{name}: compiling needs more than {MAX_NODES:,} SDD nodes, which is the limit",
+        suspects,
+        hint="ask about fewer atoms, or #show fewer, or make the rules read fewer atoms at once",
+    )
 
 
 @dataclass(frozen=True)
@@ -58,6 +67,7 @@ class Compiled:
         self.valid = self._true
         """The constraints hold, and the atoms that are variables have their values."""
         self.progress = 0.0
+        self._built = False
 
     def build(self) -> None:
         forbidden = set(self._strata.forbidden)
@@ -73,7 +83,7 @@ class Compiled:
                         self._define(atom)
             self.progress += 1 / len(self._strategy.order)
         self.valid = self.all(self._conditions)
-        self._conditions, self._budget = [], MAX_NODES
+        self._conditions, self._budget, self._built = [], MAX_NODES, True
 
     def holds(self, literals: Iterable[int]) -> Sdd:
         return self.all([self._literal(literal) for literal in literals])
@@ -95,7 +105,7 @@ class Compiled:
 
     def log_weights(
         self, biases: Mapping[Coin, float] | None = None, models: bool = True
-    ) -> array[float]:
+    ) -> Sequence[float]:
         """Return the weights of the literals -n to n. Without `models`, only coins are counted."""
         true = [v.probability if isinstance(v, Coin) else 0.5 for v in self.variables] + [0.5]
         for coin, bias in (biases or {}).items():
@@ -235,8 +245,11 @@ class Compiled:
         return terms[0] if terms else unit
 
     def _make_room(self) -> None:
+        crowded = self._manager.live_count() > 0.8 * MAX_NODES
+        if crowded and self._built:
+            raise too_large(self._strata.ground.name, self._strata.ground.blame(self._values))
         # Under a trial budget, dead nodes count as work done.
-        if self._budget < MAX_NODES or self._manager.live_count() > 0.8 * MAX_NODES:
+        if self._budget < MAX_NODES or crowded:
             raise OverBudgetError
         self._manager.garbage_collect()
 
@@ -250,12 +263,12 @@ def _block_variables(decisions: Decisions) -> list[Coin | int]:
     return [variable for level, atom in levels for variable in (*coins[level], atom)]
 
 
-def log_count(function: Sdd, weights: array[float]) -> float:
+def log_count(function: Sdd, weights: Sequence[float]) -> float:
     """Return the logarithm of a weighted model count."""
     return -math.inf if function.is_false() else float(counter(function, weights)[0])
 
 
-def counter(function: Sdd, weights: array[float]) -> tuple[float, Any]:
+def counter(function: Sdd, weights: Sequence[float]) -> tuple[float, Any]:
     """Return the same, and what gives each literal's log probability where the function holds."""
     manager = function.wmc(log_mode=True)
     manager.set_literal_weights_from_array(weights)

@@ -44,6 +44,8 @@ class Source:
     text: str
     folder: Path | None = None
     """Where `#include` looks. Text that came from no file includes nothing."""
+    is_argument: bool = False
+    """Whether it is a query or evidence that came from the caller."""
 
     @property
     def is_prolog(self) -> bool:
@@ -230,6 +232,10 @@ def variables_of(pieces: Pieces) -> tuple[str, ...]:
     """Return the named variables in order of appearance."""
     tokens = (piece for piece in pieces if isinstance(piece, Token))
     return tuple(dict.fromkeys(t.text for t in tokens if t.kind == "variable" and t.text != "_"))
+
+
+def text_of(piece: Token | str) -> str:
+    return piece if isinstance(piece, str) else piece.text
 
 
 def names_of(pieces: Pieces) -> list[str]:

@@ -1,0 +1,95 @@
+"""`sdk fit`."""
+
+from __future__ import annotations
+
+import sys
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from tinynesy.sdk.cli.events import ProgramName, program_file
+from tinynesy.sdk.cli.options import Json
+from tinynesy.sdk.cli.output import print_json
+from tinynesy.sdk.errors import InputError
+from tinynesy.sdk.files import write_atomic
+
+if TYPE_CHECKING:
+    from tinynesy.sdk.logic.results import Fit
+
+DataFile = Annotated[
+    Path,
+    typer.Argument(
+        metavar="DATA", help="A table with a column for each atom. An empty cell is unobserved."
+    ),
+]
+Output = Annotated[
+    Path | None,
+    typer.Option(
+        "--output", "-o", metavar="FILE", help="Write the program here, or else print it."
+    ),
+]
+
+
+def fit(
+    program: ProgramName,
+    data: DataFile,
+    method: Annotated[
+        str, typer.Option(metavar="likelihood|least-squares", help="What to optimise.")
+    ] = "likelihood",
+    smoothing: Annotated[
+        float, typer.Option(help="Imagined observations of each outcome, for likelihood.")
+    ] = 0.1,
+    output: Output = None,
+    as_json: Json = False,
+) -> None:
+    """Learn a program's `?` probabilities and its θ from a table.
+
+    Example: sdk fit rules.lp observations.csv -o fitted.lp
+    """
+    from tinynesy.sdk.logic.api import Program
+
+    path = program_file(program)
+    check_output(output, path, data)
+    deliver(Program.read(path).fit(data, method, smoothing), output, as_json)
+
+
+def check_output(output: Path | None, program: Path | None, data: Path) -> None:
+    """Refuse before the work, and refuse a name under which the result would mean something else."""
+    from tinynesy.sdk.logic.parser import changes_dialect, read_source
+    from tinynesy.sdk.model_files import PROGRAM_SUFFIXES, is_program
+
+    if output is None:
+        return
+    if output.is_dir() or output.resolve() == data.resolve() or not is_program(output):
+        raise InputError(
+            f"{output} is not a name for a program", hint="end it in " + ", ".join(PROGRAM_SUFFIXES)
+        )
+    if program and changes_dialect(read_source(program), str(output)):
+        raise InputError(
+            f"{output} would be read in another dialect than {program}",
+            hint=f"end its name in {program.suffix}",
+        )
+
+
+def deliver(result: Fit, output: Path | None, as_json: bool) -> None:
+    if output:
+        write_atomic(output, result.text)
+    if as_json:
+        listed = result.stable_models
+        models = {} if listed is None else {"stable_models": [asdict(model) for model in listed]}
+        errors = {"error": result.error, "error_by_class": result.error_by_class}
+        print_json({**models, **errors, **asdict(result.score), "program": result.text})
+        return
+    if not output:
+        print(result.text.rstrip("\n"))
+    score = result.score
+    summary = [f"wrote {output}"] if output else []
+    summary.append(f"rows: {score.rows:,} ({score.impossible_rows:,} impossible)")
+    if score.mean_log_likelihood is not None:
+        summary.append(f"mean log-likelihood: {score.mean_log_likelihood:.6f} nats")
+    if result.error is not None:
+        summary.append(f"squared error: {result.error:.6g} ({result.error_by_class:.6g} by class)")
+    # Without a file, standard output is the program and can be redirected.
+    print("\n".join(summary), file=sys.stdout if output else sys.stderr)

@@ -1,0 +1,70 @@
+"""`sdk score`."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from tinynesy.sdk.cli.fit import DataFile
+from tinynesy.sdk.cli.options import Json
+from tinynesy.sdk.cli.output import print_json, print_table
+
+if TYPE_CHECKING:
+    from tinynesy.sdk.logic.results import Score
+
+
+def score(
+    models: Annotated[
+        list[str], typer.Argument(metavar="MODEL...", help="Programs, circuits or projects.")
+    ],
+    data: DataFile,
+    as_json: Json = False,
+) -> None:
+    """Rank models by the mean log-likelihood of a table's rows, in nats.
+
+    Example: sdk score first.lp second.lp observations.csv
+    """
+    from tinynesy.sdk.logic import fitting
+    from tinynesy.sdk.logic.parser import read_source
+    from tinynesy.sdk.model_files import is_program, symbolic_file
+
+    paths = {model: symbolic_file(model) for model in models}
+    sources = {model: read_source(path) for model, path in paths.items() if is_program(path)}
+    scores = {m: _score_circuit(path, data) for m, path in paths.items() if m not in sources}
+    if sources:
+        sample = fitting.read_sample(list(sources.values()), data)
+        scores |= {model: fitting.score(source, sample) for model, source in sources.items()}
+    ranking = sorted(scores.items(), key=lambda item: _rank(item[1]))
+    if as_json:
+        entries = [{"model": model, **asdict(each)} for model, each in ranking]
+        print_json({**asdict(ranking[0][1]), "ranking": entries})
+        return
+    columns = ["model", "mean log-likelihood", "rows", "impossible rows"]
+    rows = [
+        (model, "none" if mean is None else f"{mean:.6f}", each.rows, each.impossible_rows)
+        for model, each in ranking
+        for mean in [each.mean_log_likelihood]
+    ]
+    print_table(columns, rows, right=columns[1:])
+
+
+def _rank(each: Score) -> tuple[int, float]:
+    """A model that rules rows out ranks lower, however well it does on the rest."""
+    mean = each.mean_log_likelihood
+    return each.impossible_rows, math.inf if mean is None else -mean
+
+
+def _score_circuit(path: Path, data: Path) -> Score:
+    from tinynesy.sdk.circuit.inference import log_probability
+    from tinynesy.sdk.circuit.io import read_circuit
+    from tinynesy.sdk.circuit.observations import read_observations
+    from tinynesy.sdk.logic.fitting import summarise
+
+    circuit = read_circuit(path)
+    seen = read_observations(data, circuit.variables)
+    logs = log_probability(circuit, seen.states)
+    return summarise(str(path), str(data), logs, seen.counts.astype(float), seen.lines)
