@@ -81,6 +81,8 @@ def _difference_in_kind(now: Metric, before: Metric) -> str | None:
         return f"the origin was {before.origin} and is now {now.origin}"
     if now.unit != before.unit:
         return f"the unit was {before.unit} and is now {now.unit}"
+    if now.covers != before.covers:
+        return "it covers other parts of the model"
     if now.data != before.data or now.inputs_from_labels != before.inputs_from_labels:
         return "the samples differ"
     return None

@@ -15,7 +15,7 @@ from tinynesy.sdk import builder
 from tinynesy.sdk.board import Board
 from tinynesy.sdk.build_folder import Build, file_digest
 from tinynesy.sdk.device import Origin, Records
-from tinynesy.sdk.errors import InputError
+from tinynesy.sdk.errors import InputError, NesyError
 from tinynesy.sdk.manifest import BuildOptions
 from tinynesy.sdk.samples import Samples, read_samples
 
@@ -36,7 +36,8 @@ class Bench:
     source: Path | Build
     """A model to build, or a build to take as it is."""
     options: BuildOptions
-    builds: Path
+    folder: Path
+    """Where to build."""
     data: Path | None
     limit: int | None
     budgets: Budgets
@@ -47,11 +48,21 @@ class Bench:
     answers: Answers | None = None
     """Kept, because thousands of pictures take a long time over a serial line."""
 
-    @cached_property
+    @property
     def build(self) -> Build:
+        if isinstance(self._built, NesyError):
+            raise self._built.with_traceback(None)
+        return self._built
+
+    @cached_property
+    def _built(self) -> Build | NesyError:
+        """A failure is kept too, or every test would wait for the same one."""
         if isinstance(self.source, Build):
             return self.source
-        return builder.build(self.source, self.board, self.options, self.builds / self.board.name)
+        try:
+            return builder.build(self.source, self.board, self.options, self.folder)
+        except NesyError as error:
+            return error
 
     @cached_property
     def samples(self) -> Samples:

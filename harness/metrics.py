@@ -37,6 +37,7 @@ class Metrics:
         origin: Origin | None = None,
         interval: tuple[float, float] | None = None,
         available: float | None = None,
+        covers: str | None = None,
         data: str | None = None,
         inputs_from_labels: bool = False,
     ) -> None:
@@ -58,6 +59,7 @@ class Metrics:
             "better": better,
             "interval": interval,
             "available": available,
+            "covers": covers,
             "data": data,
             "inputs_from_labels": inputs_from_labels,
             "budget": self._limits.get(name),

@@ -60,6 +60,8 @@ class Metric(Record):
     interval: tuple[float, float] | None = None
     """For a fraction, its 95% confidence interval. For a cost, the least and greatest window."""
     available: float | None = None
+    covers: str | None = None
+    """What a cost is of, where that is not the whole model."""
     data: str | None = None
     """The id of the samples, for a figure that means nothing on other samples."""
     inputs_from_labels: bool = False

@@ -80,12 +80,13 @@ def open_session(request: Request, worker: bool = False) -> Session:
     project = read_project(existing.folder if existing else request.model or default_model())
     known = [board.name for board in all_boards()] if "boards" in project.budgets else []
     baseline = _baseline(request.baseline, request.folder, worker) if request.baseline else None
+    options = {board.name: _options_for(board, boards, request.options) for board in boards}
     benches = {
         board.name: Bench(
             board=board,
             source=existing or project.path.absolute(),
-            options=_options_for(board, boards, request.options),
-            builds=BUILDS.absolute(),
+            options=options[board.name],
+            folder=_build_folder(project.name, board, options[board.name]).absolute(),
             data=request.data.absolute() if request.data else None,
             limit=request.limit,
             budgets=read_budgets(project.budgets, board.name, known, project.path),
@@ -191,6 +192,16 @@ def _options_for(board: Board, boards: Sequence[Board], options: BuildOptions) -
     others = {name for other in boards for name in target_for(other).options}
     foreign = others - target_for(board).options - COMMON_OPTIONS
     return BuildOptions(**options.model_dump(exclude=foreign))
+
+
+def _build_folder(model: str, board: Board, options: BuildOptions) -> Path:
+    """Share `sdk build`'s folder, unless it holds something else, such as an hour's bitstream."""
+    usual = BUILDS / board.name
+    with contextlib.suppress(InputError):
+        manifest = open_build(usual).manifest
+        if (manifest.model, manifest.options) == (model, options):
+            return usual
+    return BUILDS / ".test" / board.name if usual.exists() else usual
 
 
 def _baseline(path: Path, folder: Path, worker: bool) -> Baseline:

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from tinynesy.harness.report.figures import listed
 from tinynesy.harness.results import StepCost
 from tinynesy.harness.trial import Trial
 from tinynesy.sdk.device import Device, DeviceInfo, StepProfile
@@ -16,6 +17,8 @@ from tinynesy.sdk.errors import CheckError, LabError
 from tinynesy.sdk.manifest import Step
 from tinynesy.sdk.samples import seeded_samples
 
+COSTS = ("latency_ms", "cycles", "instructions")
+PARTS = ("network", "circuit")
 WINDOWS = 5
 WINDOW_SECONDS = {"hardware": 1.0, "host": 0.05}
 """Emulators and simulators count, and do not time, so one inference fills their window."""
@@ -36,25 +39,27 @@ def measure(trial: Trial) -> None:
     info = device.info
     steps = trial.details["steps"] = _step_costs(build.manifest.steps, profiles, info)
 
-    parts = {step.part for step in build.manifest.steps}
-    costs = {f".{part}": [getattr(window, part) for window in windows] for part in sorted(parts)}
+    costs = {f".{part}": [getattr(window, part) for window in windows] for part in PARTS}
     timed = {suffix: values for suffix, values in costs.items() if None not in values}
-    if timed.keys() == costs.keys() and all(step.origin == info.origin for step in steps):
-        timed = {"": [sum(window) for window in zip(*timed.values(), strict=True)], **timed}
+    if not timed:
+        trial.skip("the device times nothing", *COSTS)
+    total = [sum(window) for window in zip(*timed.values(), strict=True)]
+    # Beside a simulated or remote FPGA, the C runs on this computer and is no part of the cost.
+    on_device = [step.owner for step in steps if step.origin == info.origin]
+    covers = f"{listed(on_device)} alone" if len(on_device) < len(steps) else None
     scales = _scales(windows[0].unit, info)
     for (name, unit), scale in scales.items():
-        for suffix, values in timed.items():
+        for suffix, values in {"": total, **({} if covers or len(timed) == 1 else timed)}.items():
             trial.metrics.record(
                 name + suffix,
                 statistics.median(values) * scale,
                 unit,
                 better="lower",
                 interval=(min(values) * scale, max(values) * scale),
+                covers=covers,
             )
-    for name in {"latency_ms", "cycles", "instructions"} - trial.metrics.recorded.keys():
-        whole = f"part of the model runs outside the {info.origin}, so there is no total"
-        other = f"costs from the {info.origin} are in {windows[0].unit}"
-        trial.skipped[name] = whole if any(name == known for known, _ in scales) else other
+    reason = f"costs from the {info.origin} are in {windows[0].unit}"
+    trial.skipped.update({name: reason for name in COSTS if name not in trial.metrics.recorded})
 
 
 def _scales(unit: str, info: DeviceInfo) -> dict[tuple[str, str], float]:

@@ -13,7 +13,7 @@ LOGIC = ("lut", "ff", "bram")
 def measure(trial: Trial) -> None:
     build = trial.bench.build
     resources = {name: r for name, r in build.manifest.resources.items() if name != STACK}
-    regions = [r for name, r in resources.items() if "ram" in name and r.unit == "bytes"]
+    regions = [r for name, r in resources.items() if name.endswith("ram") and r.unit == "bytes"]
     if regions and "ram" not in resources:
         sizes = [region.available for region in regions if region.available is not None]
         resources["ram"] = Resource(
@@ -32,7 +32,7 @@ def measure(trial: Trial) -> None:
             name,
             resource.used,
             resource.unit,
-            better="lower",
+            better=None if "slack" in name else "lower",  # Timing is met or it is not.
             origin=resource.origin,
             available=resource.available,
         )

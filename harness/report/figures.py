@@ -43,10 +43,17 @@ GROUPS = {
         "iram": "Instruction RAM",
         "dram": "Data RAM",
         "stack": "Call stack",
+        "image": "Firmware image",
+        "arena": "Arena",
+        "constants": "Constants",
+        "tables": "Tables",
+        "mapped": "Tables mapped from flash",
+        "library_static": "Static RAM of the exported library",
         "lut": "LUTs",
         "ff": "Flip-flops",
         "bram": "Block RAM",
         "dsp": "DSP blocks",
+        "logic_depth": "Logic depth",
     },
 }
 OTHER_GROUP = "Other figures"

@@ -24,7 +24,7 @@ NO_ANSWER = "no answer"
 HEADLINES = (
     ("accuracy",),
     ("corrected_accuracy", "auroc"),
-    ("latency_ms", "instructions", "cycles", "latency_ms.circuit", "cycles.circuit"),
+    ("latency_ms", "instructions", "cycles"),
     ("flash", "lut"),
     ("ram", "ff"),
     ("error",),

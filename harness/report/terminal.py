@@ -44,7 +44,7 @@ def _board(column: Column) -> Iterator[str]:
 
 
 def _row(name: str, metric: Metric) -> list[str]:
-    remarks = [figures.show_range(name, metric)]
+    remarks = [metric.covers, figures.show_range(name, metric)]
     if metric.budget:
         word = "OVER BUDGET:" if metric.over_budget else "budget"
         remarks.append(f"{word} {figures.show_limit(name, metric.budget, metric.unit)}")

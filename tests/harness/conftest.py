@@ -45,3 +45,8 @@ def suite(host_build, project, tmp_path):
         return read_results(options["folder"])
 
     return run
+
+
+@pytest.fixture(scope="session")
+def atom_build(project):
+    return build(project, "atom-m5", output=project / "build" / "atom-m5")

@@ -117,7 +117,6 @@ def test_it_works_beside_a_users_own_modules_conftest_and_settings(repository, p
 def test_a_broken_lab_exits_with_3_even_under_xfail(repository, host_build):
     root = repository(
         {
-            "pytest.ini": "[pytest]",
             "lab.toml": '[devices.a]\nboard = "host"\nusb_serial = "absent"',
             "test_mine.py": USES_A_BOARD
             + """
@@ -133,10 +132,16 @@ def test_a_broken_lab_exits_with_3_even_under_xfail(repository, host_build):
     output = finish(start_pytest(root, *options), status=3)
     assert "test_answers[host] BROKEN LAB" in output
     assert "a: no port has the USB serial absent" in output
-    assert f"and missed pytest.ini: write --model={host_build.folder}" in output
     assert "2 broken lab" in output.splitlines()[-1]
     errors = ElementTree.parse(root / "mine.xml").iter("error")
     assert [error.get("type") for error in errors] == ["BrokenLab"] * 2
+
+
+def test_a_path_that_makes_pytest_miss_its_settings_is_pointed_out(repository, host_build):
+    root = repository({"pytest.ini": "[pytest]", "test_mine.py": USES_A_BOARD})
+    output = finish(start_pytest(root, "--model", host_build.folder, "--collect-only"))
+    assert f"and missed pytest.ini: write --model={host_build.folder}" in output
+    assert not (root / "results").exists()
 
 
 def test_without_a_port_it_stops_and_does_not_emulate(repository, project):

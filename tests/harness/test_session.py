@@ -71,6 +71,15 @@ def test_an_option_goes_to_the_boards_that_take_it(benches):
     assert chosen["kv260"].options == BuildOptions(synth=True, format="root16")
 
 
+def test_a_build_that_the_user_made_otherwise_is_not_replaced(benches, project):
+    options = BuildOptions(compile=False)
+    made = build(project, "host", options).folder
+    assert benches(boards=["host"], options=options)["host"].folder == made
+    assert benches(boards=["host"])["host"].folder != made
+    bare = str(project / "cnn.tflite")
+    assert benches(model=bare, boards=["host"], options=options)["host"].folder != made
+
+
 def test_a_build_folder_keeps_its_board_and_its_options(benches, host_build):
     folder = str(host_build.folder)
     assert benches(model=folder)["host"].build.manifest == host_build.manifest

@@ -212,6 +212,19 @@ def test_cycles_become_time_only_on_hardware(suite, monkeypatch):
     assert suite().boards["host"].metrics["latency_ms"].value == pytest.approx(2)
 
 
+def test_a_cost_that_leaves_out_steps_on_the_host_says_so(suite, monkeypatch):
+    def profile(true, record):
+        *before, likelihood, posterior = true(record)
+        moved = [dataclasses.replace(s, origin="host", unit="ns") for s in (*before, posterior)]
+        return [*moved[:-1], likelihood, moved[-1]]
+
+    counting(monkeypatch, [None] * 6, origin="simulator", unit="cycles")
+    alter_devices(monkeypatch, profile=profile)
+    metrics = suite().boards["host"].metrics
+    assert (metrics["cycles"].value, metrics["cycles"].covers) == (100, "likelihood alone")
+    assert "cycles.circuit" not in metrics
+
+
 def test_a_clock_that_runs_slow_fails(suite, monkeypatch):
     alter_devices(monkeypatch, clock=lambda true: true() // 3)
     results = suite(status=1)
