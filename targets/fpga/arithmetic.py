@@ -38,7 +38,8 @@ class Floating:
         return np.array(word, f"u{self.dtype.itemsize}").view(self.dtype)[()]
 
     def multiply(self, left: int, right: int) -> int:
-        return self.encode(self.decode(left) * self.decode(right))
+        with np.errstate(over="ignore"):
+            return self.encode(self.decode(left) * self.decode(right)) if left and right else 0
 
 
 @dataclass(frozen=True)

@@ -11,8 +11,6 @@ from functools import cached_property
 from itertools import accumulate, pairwise
 from typing import TypeAlias
 
-import numpy as np
-
 from tinynesy.sdk.circuit.formats.log16 import Log16
 from tinynesy.sdk.circuit.formats.plan import Plan
 from tinynesy.sdk.circuit.formats.tape import Terms
@@ -86,7 +84,7 @@ def lower(plan: Plan) -> Dataflow:
         if isinstance(plan.numbers, Log16)
         else Floating(plan.weights.dtype)
     )
-    graph = _Graph(number)
+    graph = Graph(number)
     states = tuple(len(variable.states) for variable in plan.circuit.variables)
     slots = [graph.add(Indicator(v, s)) for v, count in enumerate(states) for s in range(count)]
     slots += [graph.zero, graph.one]
@@ -101,30 +99,29 @@ def lower(plan: Plan) -> Dataflow:
                 value = graph.multiply(graph.add(Constant(weight)), value)
             yield value
 
-    with np.errstate(under="ignore", over="ignore"):
-        for run in plan.tape.runs:
-            slots += [graph.sum(terms) for terms in zip(*map(values, run.terms), strict=True)]
+    for run in plan.tape.runs:
+        slots += [graph.sum(terms) for terms in zip(*map(values, run.terms), strict=True)]
     return Dataflow(number, states, graph.reachable(slots[plan.tape.outputs[0]]))
 
 
-class _Graph:
+class Graph:
     """Shares equal nodes, of which learned circuits have many, and folds constants."""
 
     def __init__(self, number: Arithmetic) -> None:
         self._number = number
-        self._nodes: list[Node] = []
+        self.nodes: list[Node] = []
         self._index: dict[Node, int] = {}
         self.zero, self.one = self.add(Constant(0)), self.add(Constant(number.one))
 
     def add(self, node: Node) -> int:
         if node not in self._index:
-            self._index[node] = len(self._nodes)
-            self._nodes.append(node)
+            self._index[node] = len(self.nodes)
+            self.nodes.append(node)
         return self._index[node]
 
     def multiply(self, *factors: int) -> int:
-        left, right = sorted(factors, key=lambda i: (not isinstance(self._nodes[i], Constant), i))
-        first, second = self._nodes[left], self._nodes[right]
+        left, right = sorted(factors, key=lambda i: (not isinstance(self.nodes[i], Constant), i))
+        first, second = self.nodes[left], self.nodes[right]
         if isinstance(first, Constant) and isinstance(second, Constant):
             return self.add(Constant(self._number.multiply(first.word, second.word)))
         if left in (self.zero, self.one):
@@ -139,11 +136,11 @@ class _Graph:
         needed = {root}
         for index in range(root, -1, -1):
             if index in needed:
-                needed.update(operands(self._nodes[index]))
+                needed.update(operands(self.nodes[index]))
         place = {old: new for new, old in enumerate(sorted(needed))}
         return tuple(
             type(node)(place[node.left], place[node.right])
             if isinstance(node, Product | Sum)
             else node
-            for node in map(self._nodes.__getitem__, place)
+            for node in map(self.nodes.__getitem__, place)
         )

@@ -1,15 +1,28 @@
-"""The unrolled floating-point engine, as in the paper: an operator for each node."""
+"""The unrolled floating-point engine, as in the paper: a pipeline of multipliers and adders."""
 
 from __future__ import annotations
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum, auto
+from itertools import islice
 
 from tinynesy.targets.fpga.arithmetic import Floating
-from tinynesy.targets.fpga.dataflow import Constant, Dataflow, Indicator, Node, Product, operands
+from tinynesy.targets.fpga.dataflow import (
+    Constant,
+    Dataflow,
+    Graph,
+    Indicator,
+    Node,
+    Product,
+    Sum,
+    operands,
+)
 from tinynesy.targets.fpga.footprint import Footprint, adder_luts, multiplier_luts
 from tinynesy.targets.fpga.latency import ADDER_LATENCY, multiplier_latency
+
+MAX_GUARDS = 8
+"""Keeps the search for a deciding variable linear on very wide products."""
 
 
 class Unit(Enum):
@@ -18,6 +31,8 @@ class Unit(Enum):
     CONSTANT = auto()
     BIT = auto()
     """An indicator, or a product or a sum of bits."""
+    WEIGHT = auto()
+    """A constant times a bit, which is only wires."""
     CHOICE = auto()
     """One of several constants, chosen by bits."""
     GATE = auto()
@@ -45,13 +60,18 @@ class Datapath:
 
 def schedule_datapath(flow: Dataflow, number: Floating) -> Datapath:
     """Start each operator as late as it can be, so that inputs wait and not wide numbers."""
+    flow = _share_multipliers(flow)
     units: list[Unit] = []
     for node in flow.nodes:
         units.append(_unit(node, {units[child] for child in operands(node)}))
-    slow = {Unit.MULTIPLIER: multiplier_latency(number), Unit.ADDER: ADDER_LATENCY}
+    cycles = {
+        Unit.MULTIPLIER: multiplier_latency(number),
+        Unit.ADDER: ADDER_LATENCY,
+        Unit.WEIGHT: 0,
+    }
     starts, finishes = [0] * len(units), [0] * len(units)
     for index, node in reversed(list(enumerate(flow.nodes))):
-        starts[index] = finishes[index] - (slow.get(units[index], 1) if operands(node) else 0)
+        starts[index] = finishes[index] - (cycles.get(units[index], 1) if operands(node) else 0)
         for child in operands(node):
             finishes[child] = min(finishes[child], starts[index])
     first = min(starts)
@@ -64,12 +84,52 @@ def schedule_datapath(flow: Dataflow, number: Floating) -> Datapath:
     )
 
 
+def _share_multipliers(flow: Dataflow) -> Dataflow:
+    """Turn `v * a + w * b` into `(v or w) * (a + b)` where one variable decides between a and b.
+
+    One of the two is zero, so the result is the same to the bit, with half the operators.
+    """
+    graph = Graph(flow.number)
+    places: list[int] = []
+    # For each node, the indicator of a variable that is a factor of it, by variable.
+    guards: list[dict[int, int]] = []
+
+    def weighted(index: int) -> Product | None:
+        node = flow.nodes[index]
+        if isinstance(node, Product) and isinstance(flow.nodes[node.left], Constant):
+            return None if isinstance(flow.nodes[node.right], Indicator) else node
+        return None
+
+    def add(node: Sum) -> int:
+        sides = operands(node)
+        first, second = (guards[side] for side in sides)
+        deciding = [v for v in first if second.get(v, first[v]) != first[v]]
+        terms = [term for term in map(weighted, sides) if term]
+        if len(terms) < 2 or not deciding:
+            return graph.sum([places[side] for side in sides])
+        bits = first[deciding[0]], second[deciding[0]]
+        weights = [graph.multiply(places[t.left], bit) for t, bit in zip(terms, bits, strict=True)]
+        return graph.multiply(graph.sum(weights), graph.sum([places[t.right] for t in terms]))
+
+    for node in flow.nodes:
+        if isinstance(node, Product):
+            places.append(graph.multiply(places[node.left], places[node.right]))
+            factors = guards[node.left] | guards[node.right]
+            guards.append(dict(islice(factors.items(), MAX_GUARDS)))
+        else:
+            places.append(add(node) if isinstance(node, Sum) else graph.add(node))
+            guards.append({node.variable: places[-1]} if isinstance(node, Indicator) else {})
+    return replace(flow, nodes=graph.reachable(places[-1]))
+
+
 def _unit(node: Node, sides: set[Unit]) -> Unit:
     if isinstance(node, Constant):
         return Unit.CONSTANT
     if isinstance(node, Indicator) or sides == {Unit.BIT}:
         return Unit.BIT
-    choosing = sides <= {Unit.CONSTANT, Unit.BIT, Unit.CHOICE}
+    if isinstance(node, Product) and sides == {Unit.CONSTANT, Unit.BIT}:
+        return Unit.WEIGHT
+    choosing = sides <= {Unit.CONSTANT, Unit.BIT, Unit.WEIGHT, Unit.CHOICE}
     if not isinstance(node, Product):
         return Unit.CHOICE if choosing else Unit.ADDER
     if Unit.BIT in sides:

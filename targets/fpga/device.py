@@ -31,8 +31,8 @@ from tinynesy.sdk.target import Identity
 from tinynesy.targets.fpga.environment import pynq_python
 from tinynesy.targets.fpga.link import Link
 from tinynesy.targets.fpga.runtime import driver
-from tinynesy.targets.fpga.settings import PROCESSORS, read_settings
-from tinynesy.targets.fpga.simulation import build_model, write_overlay
+from tinynesy.targets.fpga.settings import read_settings
+from tinynesy.targets.fpga.simulation import write_simulated_overlay
 
 ADDRESS = re.compile(r"(?!COM\d+$)[A-Za-z0-9][A-Za-z0-9._-]*(:\d{1,5})?")
 PYNQ_BOARD = Path("/proc/device-tree/chosen/pynq_board")
@@ -59,23 +59,18 @@ class FpgaDevice(Device):
         # Longer than the driver's own deadlines, which give a better message.
         self._patience = 2 * timeout + 5
         python = pynq_python() if self._design else sys.executable
-        self._link = Link(python, build.folder / "driver.py", connection.log)
-        try:
-            with tempfile.TemporaryDirectory() as scratch:
-                fabric, _ = self._link.ask(
-                    "open",
-                    REMOTE_LOAD_SECONDS if address else LOAD_SECONDS,
-                    folder=str(build.folder),
-                    remote=address,
-                    timeout=timeout,
-                    cache=str(cache_folder("arm")),
-                    **self._simulation(Path(scratch))
-                    if connection.emulate and self._design
-                    else {},
-                )
-        except BaseException:
-            self._link.close()
-            raise
+        options: dict[str, Any] = {"folder": str(build.folder), "remote": address}
+        options |= {"timeout": timeout, "cache": str(cache_folder("arm"))}
+        with tempfile.TemporaryDirectory() as scratch, contextlib.ExitStack() as on_failure:
+            if connection.emulate and self._design:
+                bitstream = Path(scratch, "simulated.bit")
+                arch = write_simulated_overlay(build, bitstream)
+                options |= {"simulate": arch, "bitstream": str(bitstream)}
+            self._link = Link(python, build.folder / "driver.py", connection.log)
+            on_failure.callback(self._link.close)
+            patience = REMOTE_LOAD_SECONDS if address else LOAD_SECONDS
+            fabric, _ = self._link.ask("open", patience, **options)
+            on_failure.pop_all()
         self._processor: Origin = "host" if address or connection.emulate else "hardware"
         self._fabric_hz = fabric.get("clock_hz")
         self.info = self._describe(fabric, address)
@@ -121,14 +116,6 @@ class FpgaDevice(Device):
             with contextlib.suppress(NesyError):
                 self._link.ask("close", 2)
             self._link.close()
-
-    def _simulation(self, scratch: Path) -> dict[str, Any]:
-        settings = read_settings(self._build.board)
-        # A part with no processor is tried behind one, since the driver needs a DMA.
-        processor = PROCESSORS.get(settings.processor, PROCESSORS["zynq-ultrascale+"])
-        write_overlay(bitstream := scratch / "simulated.bit", processor, settings.clock_mhz)
-        library = build_model(self._build.folder / "rtl")
-        return {"simulate": [str(library), processor.arch], "bitstream": str(bitstream)}
 
     def _describe(self, fabric: dict[str, Any], address: str | None) -> DeviceInfo:
         names = self._build.manifest.board, self._build.manifest.build_id

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import os
 import shutil
 from pathlib import Path
 
+from tinynesy.sdk.build_folder import Build
+from tinynesy.sdk.files import write_atomic
 from tinynesy.sdk.progress import progress
 from tinynesy.sdk.templates import render
 from tinynesy.targets.fpga.cache import cached
 from tinynesy.targets.fpga.runtime.simulated_board import REGISTER_BASE, WINDOW
-from tinynesy.targets.fpga.settings import DMA_LENGTH_BITS, Processor
+from tinynesy.targets.fpga.settings import DMA_LENGTH_BITS, PROCESSORS, read_settings
 from tinynesy.targets.fpga.tools import CXX, VERILATOR
 
 BRIDGE = Path(__file__).with_name("runtime") / "bridge.cpp"
@@ -19,9 +22,34 @@ CXX_FLAGS = ("-std=c++17", "-fPIC", "-w", "-pthread")
 OPTIMISED_BYTES = 400_000
 """A larger model takes longer to optimise than to run: it is unrolled, and needs few cycles."""
 BUILD_SECONDS = 3600
+BIT_HEADER = b"\0\0\0\1e"
+"""The shortest header of a .bit file: no preamble, and then the key of the data."""
 
 
-def build_model(rtl: Path) -> Path:
+def write_simulated_overlay(build: Build, bitstream: Path) -> str:
+    """Write a bitstream that names the model, and a hand-off file with all that pynq reads of the
+    block design. Return the architecture of the processor."""
+    settings = read_settings(build.board)
+    # A part with no processor is tried behind one, since the driver needs a DMA.
+    processor = PROCESSORS.get(settings.processor, PROCESSORS["zynq-ultrascale+"])
+    base = REGISTER_BASE[processor.arch]
+    handoff = render(
+        "tinynesy.targets.fpga",
+        "simulated.hwh.j2",
+        processor=processor,
+        divisor=round(processor.pll_mhz / settings.clock_mhz),
+        windows={"dma": (base, "S_AXI_LITE"), "accelerator": (base + WINDOW, "s_axi")},
+        window=WINDOW,
+        length_bits=DMA_LENGTH_BITS,
+    )
+    model = os.fsencode(_build_model(build.folder / "rtl"))
+    model += bytes(-len(model) % 4)
+    write_atomic(bitstream, BIT_HEADER + len(model).to_bytes(4, "big") + model)
+    write_atomic(bitstream.with_suffix(".hwh"), handoff)
+    return processor.arch
+
+
+def _build_model(rtl: Path) -> Path:
     """Return the shared library that simulates the Verilog in a folder."""
     sources = {path.name: path.read_bytes() for path in sorted(rtl.glob("*.v"))}
     tools = [VERILATOR.version(), CXX.version(), *VERILATOR_FLAGS, *CXX_FLAGS]
@@ -37,22 +65,6 @@ def build_model(rtl: Path) -> Path:
         shutil.rmtree(work)
 
     return cached("verilator", [*tools, BRIDGE.read_bytes(), *sources.values()], make) / "model.so"
-
-
-def write_overlay(bitstream: Path, processor: Processor, clock_mhz: float) -> None:
-    """The hand-off file describes the block design as far as pynq reads it."""
-    base = REGISTER_BASE[processor.arch]
-    handoff = render(
-        "tinynesy.targets.fpga",
-        "simulated.hwh.j2",
-        processor=processor,
-        divisor=min(63, max(1, round(processor.pll_mhz / clock_mhz))),
-        windows={"dma": (base, "S_AXI_LITE"), "accelerator": (base + WINDOW, "s_axi")},
-        window=WINDOW,
-        length_bits=DMA_LENGTH_BITS,
-    )
-    bitstream.write_bytes(b"")
-    bitstream.with_suffix(".hwh").write_text(handoff, "utf-8")
 
 
 def _compile(work: Path, tools: list[str], library: Path) -> None:

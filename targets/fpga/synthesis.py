@@ -29,9 +29,23 @@ LOGIC = {"INV", *(f"LUT{inputs}" for inputs in range(1, 7))}
 UNCLOCKED = LOGIC | {"CARRY4", "CARRY8", "MUXF7", "MUXF8", "MUXF9"}
 # The LUTs that each primitive occupies, from the CLB guides (UG474, UG574).
 LUTS = dict.fromkeys(LOGIC, 1) | {
-    "SRL16E": 1, "SRLC32E": 1, "RAM32X1S": 1, "RAM64X1S": 1, "RAM32X1D": 2, "RAM64X1D": 2,
-    "RAM128X1S": 2, "RAM128X1D": 4, "RAM256X1S": 4, "RAM32M": 4, "RAM64M": 4, "RAM512X1S": 8,
-    "RAM256X1D": 8, "RAM32M16": 8, "RAM64M8": 8, "RAM32X16DR8": 8, "RAM64X8SW": 8,
+    "SRL16E": 1,
+    "SRLC32E": 1,
+    "RAM32X1S": 1,
+    "RAM64X1S": 1,
+    "RAM32X1D": 2,
+    "RAM64X1D": 2,
+    "RAM128X1S": 2,
+    "RAM128X1D": 4,
+    "RAM256X1S": 4,
+    "RAM32M": 4,
+    "RAM64M": 4,
+    "RAM512X1S": 8,
+    "RAM256X1D": 8,
+    "RAM32M16": 8,
+    "RAM64M8": 8,
+    "RAM32X16DR8": 8,
+    "RAM64X8SW": 8,
 }
 PRIMITIVES = {
     "lut": LUTS,

@@ -28,10 +28,12 @@ class FloatCore(Core):
                 return Const(node.word, path.number.width)
             if isinstance(node, Indicator):
                 return timeline.get(f"x{node.variable}", cycle) == node.state
+            if path.units[index] is Unit.WEIGHT:
+                return Mux(read(node.right, cycle), read(node.left, cycle), 0)
             return timeline.get(index, cycle)
 
         for index, node in enumerate(path.flow.nodes):
-            if operands(node):
+            if operands(node) and path.units[index] is not Unit.WEIGHT:
                 sides = [read(child, path.starts[index]) for child in operands(node)]
                 value = self._compute(m, index, *sorted(sides, key=len))
                 timeline.put(index, value, path.finishes[index])

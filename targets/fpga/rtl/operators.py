@@ -8,7 +8,18 @@ from __future__ import annotations
 
 from typing import ClassVar
 
-from amaranth.hdl import Cat, ClockDomain, ClockSignal, Const, Instance, Module, Mux, Signal, Value
+from amaranth.hdl import (
+    Cat,
+    ClockDomain,
+    ClockSignal,
+    Const,
+    Instance,
+    Module,
+    Mux,
+    Signal,
+    Value,
+    signed,
+)
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
@@ -60,7 +71,9 @@ class Operator(wiring.Component):
         bits, carried = self.number.fraction_bits, top[-1]
         shifted = register(m, Mux(carried, top[1:-1], top[:-2]), "normal")
         sticky = register(m, sticky | (carried & top[0]), "sticky")
-        exponent = register(m, (exponent + carried)[: self.number.exponent_bits + 2], "exponent")
+        raised = Signal(signed(self.number.exponent_bits + 2))
+        m.d.comb += raised.eq(exponent + carried)
+        exponent = register(m, raised, "exponent")
         guard, fraction = shifted[0], shifted[1:]
 
         # Just below the least normal number, IEEE 754 has one bit less of precision, so a fraction

@@ -1,4 +1,4 @@
-"""Registers and delay lines. Data is never reset or stalled, so delays fit in shift-register LUTs."""
+"""Registers and delay lines. Data is never reset or stalled, so delays fit shift registers."""
 
 from __future__ import annotations
 

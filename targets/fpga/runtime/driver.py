@@ -80,15 +80,20 @@ class Accelerator:
     """The fabric. No wait lasts more than `timeout` seconds without a new result."""
 
     def __init__(
-        self, design: dict[str, Any], bitstream: Path, timeout: float, alive: Callable[[], None]
+        self,
+        design: dict[str, Any],
+        bitstream: Path,
+        remote: str | None,
+        timeout: float,
+        alive: Callable[[], None],
     ) -> None:
         self._design, self._timeout, self._alive = design, timeout, alive
-        overlay = _load_overlay(bitstream)
+        overlay = _load_overlay(bitstream, remote)
         self._registers = overlay.accelerator.mmio
         self._check_design(bitstream)
         import pynq
 
-        self.simulated = bool(self._registers.read(Register.STATUS) & 1)
+        self.simulated = bool(self._read(Register.STATUS) & 1)
         settings = overlay.ip_dict["ps"]["parameters"]
         timed = (settings[name] for name in TIMED_CLOCK if name in settings)
         self.clock_hz = 1e6 * _limit_clock(pynq.Clocks, float(next(timed, design["clock_mhz"])))
@@ -113,12 +118,12 @@ class Accelerator:
             except DriverError:
                 self.reset()
                 raise
-            cycles += self._registers.read(Register.BATCH_CYCLES)
+            cycles += self._read(Register.BATCH_CYCLES)
         return results, cycles
 
     def clock(self) -> int:
-        low = self._registers.read(Register.CLOCK_LOW)
-        return int(self._registers.read(Register.CLOCK_HIGH) << 32 | low)
+        low = self._read(Register.CLOCK_LOW)
+        return self._read(Register.CLOCK_HIGH) << 32 | low
 
     def reset(self) -> None:
         self._restart()
@@ -129,8 +134,12 @@ class Accelerator:
         self._samples.freebuffer()
         self._results.freebuffer()
 
+    def _read(self, offset: int) -> int:
+        """PYNQ.remote returns registers as signed numbers."""
+        return int(self._registers.read(offset)) & 0xFFFF_FFFF
+
     def _check_design(self, bitstream: Path) -> None:
-        magic, low, high = map(self._registers.read, range(0, 12, 4))
+        magic, low, high = map(self._read, range(0, 12, 4))
         found = f"design {high:08x}{low:08x}" if magic == MAGIC else "no tinynesy accelerator"
         if found != (wanted := f"design {self._design['design_id']}"):
             message = (
@@ -152,7 +161,7 @@ class Accelerator:
 
     def _transfer(self, samples: Array) -> Array:
         count, send, receive = len(samples), self._dma.sendchannel, self._dma.recvchannel
-        before = self._registers.read(Register.RESULTS)
+        before = self._read(Register.RESULTS)
         self._samples[:count] = samples
         self._results.flush()  # a dirty cache line could otherwise overwrite what the DMA writes
         receive.transfer(self._results, nbytes=count * WORD_BYTES)
@@ -166,8 +175,8 @@ class Accelerator:
             raise DriverError("board", message.format(*codes))
         send.wait()
         receive.wait()
-        given = (self._registers.read(Register.RESULTS) - before) % (1 << 32)
-        cut_short = self._registers.read(Register.STATUS) & 2
+        given = (self._read(Register.RESULTS) - before) % (1 << 32)
+        cut_short = self._read(Register.STATUS) & 2
         if cut_short or not given == count == receive.transferred / WORD_BYTES:
             raise DriverError("board", f"the stream lost words in a batch of {count} samples")
         return np.array(self._results)[:count]
@@ -179,7 +188,7 @@ class Accelerator:
             if done():
                 return
             self._alive()
-            if (now := self._registers.read(Register.RESULTS)) != results:
+            if (now := self._read(Register.RESULTS)) != results:
                 since, results = time.monotonic(), now
             elif late:
                 message = f"{failure}: nothing happened for {self._timeout:g} s"
@@ -188,7 +197,7 @@ class Accelerator:
                 )
 
 
-def _load_overlay(bitstream: Path) -> Any:
+def _load_overlay(bitstream: Path, remote: str | None) -> Any:
     handoff = bitstream.with_suffix(".hwh")
     if not bitstream.is_file():
         hint = "build with --bitstream where Vivado is installed, or use --emulate"
@@ -196,6 +205,8 @@ def _load_overlay(bitstream: Path) -> Any:
     if not handoff.is_file():
         hint = "keep the .hwh file that Vivado wrote beside the bitstream, under the same name"
         raise DriverError("input", f"{handoff} is missing", hint)
+    if remote:
+        connect(remote)
     import pynq
 
     # A copy under its own digest, alone in a folder: PYNQ.remote does not upload a name that it has
@@ -255,10 +266,8 @@ class Model:
         self._arena = memory[-memory.ctypes.data % 16 :]
         self.accelerator = None
         if self._design:
-            if remote:
-                connect(remote)
             bitstream = Path(bitstream or folder / self._design["bitstream"])
-            self.accelerator = Accelerator(self._design, bitstream, timeout, alive)
+            self.accelerator = Accelerator(self._design, bitstream, remote, timeout, alive)
             self._test_fabric()
 
     def run(self, *arrays: Array) -> Array:

@@ -1,8 +1,9 @@
-"""A board for `pynq` to drive: the accelerator in Verilator, and models of all that is around it."""
+"""A board for `pynq` to drive: the accelerator in Verilator, and models of what surrounds it."""
 
 from __future__ import annotations
 
 import ctypes
+import os
 from collections import defaultdict
 from pathlib import Path
 from typing import Any
@@ -67,22 +68,23 @@ class Channel:
 class SimulatedBoard:
     """Time passes only while the processor looks at the accelerator or the DMA."""
 
-    def __init__(self, library: str | Path, arch: str) -> None:
+    def __init__(self, arch: str) -> None:
         self.arch = arch
         self.memory: dict[int, NDArray[np.uint8]] = {}
         """The DMA's view of each buffer, by address. A processor's copy must be flushed to it."""
         self.channels = Channel(self.memory), Channel(self.memory)
         self._other = defaultdict(int, PLL_REGISTERS[arch])
         self._free = BUFFERS
-        self._model = ctypes.CDLL(str(library))
+
+    def configure(self, bitstream: bytes) -> None:
+        """A simulated bitstream holds the path of a Verilator model, padded with zeros."""
+        for channel in self.channels:
+            channel.reset()
+        self._model = ctypes.CDLL(os.fsdecode(bitstream.rstrip(b"\0")))
         self._model.sim_open.restype = ctypes.c_void_p
         self._model.sim_read.restype = ctypes.c_int64
         transfers = (ctypes.byref(channel.transfer) for channel in self.channels)
         self._handle = ctypes.c_void_p(self._model.sim_open(*transfers))
-
-    def configure(self) -> None:
-        for channel in self.channels:
-            channel.reset()
         self._model.sim_reset(self._handle)
 
     def allocate(self, size: int) -> int:
@@ -120,6 +122,7 @@ def plug_in(board: SimulatedBoard) -> None:
     import pynq
     from pynq.buffer import PynqBuffer
     from pynq.metadata.runtime_metadata_parser import RuntimeMetadataParser
+    from pynq.pl_server.embedded_device import parse_bit_header
     from pynqmetadata.frontends import Metadata
 
     class SimulatedDevice(pynq.Device):  # type: ignore[misc]
@@ -129,7 +132,7 @@ def plug_in(board: SimulatedBoard) -> None:
             return RuntimeMetadataParser(Metadata(input=Path(bitfile_name).with_suffix(".hwh")))
 
         def download(self, bitstream: Any, parser: Any) -> None:
-            board.configure()
+            board.configure(parse_bit_header(Path(bitstream.bitfile_name).read_bytes())["data"])
             self.post_download(bitstream, parser)
 
         def read_registers(self, address: int, length: int) -> bytes:

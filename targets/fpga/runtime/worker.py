@@ -37,10 +37,10 @@ class Worker:
         device = self._driver["connect"](address)
         return {"name": device.name, "arch": device.arch}, b""
 
-    def open(self, _data: bytes, simulate: list[str] | None = None, **options: Any) -> Reply:
+    def open(self, _data: bytes, simulate: str | None = None, **options: Any) -> Reply:
         if simulate:
             simulator = runpy.run_path(str(HERE / "simulated_board.py"))
-            simulator["plug_in"](simulator["SimulatedBoard"](*simulate))
+            simulator["plug_in"](simulator["SimulatedBoard"](simulate))
         self._model = self._driver["Model"](**options, alive=self._alive)
         if not (fabric := self._model.accelerator):
             return {}, b""

@@ -1,0 +1,18 @@
+"""A simulated PYNQ board on loopback, reached as a real one is."""
+
+import subprocess
+from contextlib import contextmanager
+from pathlib import Path
+
+from tinynesy.targets.fpga.environment import pynq_python
+from tinynesy.targets.fpga.runtime import simulated_board
+
+
+@contextmanager
+def remote_board(fault_file, arch="aarch64"):
+    """Yield the address. Write stall, short, long or silence to `fault_file` to misbehave."""
+    fault_file.write_text("")
+    server = Path(__file__).with_name("pynq_server.py")
+    command = [pynq_python(), server, simulated_board.__file__, arch, fault_file]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
+        yield f"127.0.0.1:{int(process.stdout.readline())}"
