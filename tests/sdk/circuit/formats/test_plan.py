@@ -165,3 +165,15 @@ def test_map_works_at_its_limit():
 
 def test_a_shown_bound_is_rounded_up():
     assert [show_bound(bound) for bound in (1.01e-5, 0.123, 994)] == ["1.1e-05", "0.13", "1e+03"]
+
+
+def test_root16_refuses_a_path_so_long_that_rounding_alone_could_underflow():
+    with pytest.raises(InputError, match="root16 cannot hold this circuit: a path has so many"):
+        plan_query(independent_circuit([0.3] * 5000), Query(), format="root16")
+
+
+def test_a_range_that_would_overflow_the_exponent_is_refused(monkeypatch):
+    monkeypatch.setattr("tinynesy.sdk.circuit.formats.plan.MAX_LOG_RANGE", 1000)
+    assert plan_query(independent_circuit([1e-200] * 2), Query("marginal")).error_bound
+    with pytest.raises(InputError, match="passes the limit of 1,000"):
+        plan_query(independent_circuit([1e-200] * 3), Query("marginal"))
