@@ -7,8 +7,7 @@ from typing import Annotated
 
 import typer
 
-from tinynesy.sdk.cli.init import _numbers as numbers
-from tinynesy.sdk.cli.options import Json
+from tinynesy.sdk.cli.options import Json, numbers
 from tinynesy.sdk.cli.output import print_json
 from tinynesy.sdk.files import show_bytes
 

@@ -45,9 +45,8 @@ class Operand:
         return math.prod(self.shape)
 
     @property
-    def scale(self) -> np.float32:
-        """A float32, because it matters to the last bit where tflite-micro widens it."""
-        return np.float32(self.scales[0] if len(self.scales) else 1)
+    def scale(self) -> float:
+        return float(self.scales[0]) if len(self.scales) else 1.0
 
     @property
     def zero_point(self) -> int:

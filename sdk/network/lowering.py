@@ -56,7 +56,7 @@ def check_type(operand: Operand, types: Sequence[str]) -> None:
     if operand.type in ("int8", "uint8"):
         name, bounds = operand.name, np.iinfo(operand.type)
         require(len(operand.scales) == 1, f"tensor '{name}' does not have exactly one scale")
-        require(0 < operand.scale < np.inf, f"tensor '{name}' has the scale {operand.scale}")
+        require(0 < operand.scale < np.inf, f"tensor '{name}' has the scale {operand.scale:g}")
         require(
             bounds.min <= operand.zero_point <= bounds.max,
             f"tensor '{name}' has the zero point {operand.zero_point}",
@@ -129,7 +129,7 @@ class Builder:
 
 def as_tensor(operand: Operand) -> Tensor:
     real = operand.type == "float32"
-    scale, zero_point = (1.0, 0) if real else (float(operand.scale), operand.zero_point)
+    scale, zero_point = (1.0, 0) if real else (operand.scale, operand.zero_point)
     return Tensor(
         operand.name, operand.shape, np.dtype(operand.type), scale, zero_point, operand.data
     )

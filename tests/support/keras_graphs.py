@@ -121,7 +121,7 @@ def beyond_the_oracle(folder):
     keras.utils.set_random_seed(0)
     image = keras.Input((7, 6, 2))
     x = layers.Conv2D(3, 3, padding="same", dilation_rate=(2, 3), activation="relu")(image)
-    x = layers.Reshape((-1, 3))(layers.UpSampling2D((2, 3))(x))
+    x = layers.Reshape((-1, 3))(x)
     model = keras.Model(image, layers.Conv1D(4, 3, padding="same", dilation_rate=4)(x))
     rng = np.random.default_rng(0)
     content = to_int8(model, [rng.uniform(0, 1, (8, 7, 6, 2)).astype(np.float32)], batch=None)

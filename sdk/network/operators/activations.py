@@ -56,6 +56,10 @@ def _centred(x: Operand) -> Integers:
     return np.arange(256).astype(x.type).astype(np.int64) - x.zero_point
 
 
+def _ratio(x: Operand, output: Operand, slope: float = 1) -> Scale:
+    return scale_of(x.scale * slope / output.scale, 255)
+
+
 def _emit_lookup(node: Node, x: Operand, output: Operand, values: NDArray[Any]) -> None:
     bounds = np.finfo(np.float32) if output.type == "float32" else np.iinfo(output.type)
     table = np.clip(values, bounds.min, bounds.max).astype(output.type)
@@ -68,7 +72,7 @@ def _emit_lookup(node: Node, x: Operand, output: Operand, values: NDArray[Any]) 
 @activation("RELU", "RELU_0_TO_1", "RELU_N1_TO_1")
 def relu(node: Node, values: Integers, x: Operand, output: Operand) -> NDArray[Any]:
     bounds = {"RELU": (0, np.inf), "RELU_0_TO_1": (0, 1), "RELU_N1_TO_1": (-1, 1)}
-    scaled = rescale(values, scale_of(x.scale / output.scale, 255))
+    scaled = rescale(values, _ratio(x, output))
     return clamped(scaled, clamp_to(output, *bounds[node.operator.name]))
 
 
@@ -84,9 +88,9 @@ def relu6(node: Node, values: Integers, x: Operand, output: Operand) -> NDArray[
 
 @activation("LEAKY_RELU")
 def leaky_relu(node: Node, values: Integers, x: Operand, output: Operand) -> NDArray[Any]:
-    alpha = np.float32(node.option("Alpha"))
-    above = rescale(values, scale_of(x.scale / output.scale, 255))
-    below = rescale(values, scale_of(abs(x.scale * alpha / output.scale), 255))
+    alpha = node.option("Alpha")
+    above = rescale(values, _ratio(x, output))
+    below = rescale(values, _ratio(x, output, abs(alpha)))
     return np.where(values >= 0, above, -below if alpha < 0 else below) + output.zero_point
 
 
@@ -95,7 +99,7 @@ def sigmoid(node: Node, values: Integers, x: Operand, output: Operand) -> NDArra
     logistic = node.operator.name == "LOGISTIC"
     bits, zero_point = (8, -128) if logistic else (7, 0)
     _require_output(output, bits, zero_point)
-    fraction, shift = math.frexp(float(x.scale) * 2**27)
+    fraction, shift = math.frexp(x.scale * 2**27)
     require_int32(0 <= shift <= 62)
     radius = (15 << 27) >> shift
     inside = np.where(np.abs(values) < radius, values, 0)
@@ -115,9 +119,9 @@ def hard_swish(node: Node, values: Integers, x: Operand, output: Operand) -> NDA
     def shifted_left(fine: Integers, shift: int) -> Integers:
         return np.clip(fine << shift, -32768, 32767)
 
-    fine, fine_scale = values << 7, x.scale / np.float32(128)
+    fine, fine_scale = values << 7, x.scale / 128
     to_output = scale_of(fine_scale / output.scale, 1)
-    to_gate = scale_of(fine_scale / np.float32(3 / 32768), 1)
+    to_gate = scale_of(fine_scale / (3 / 32768), 1)
     require_int32(to_output.shift <= 0)
     if to_gate.shift > 0:
         gate = shifted_left(times_multiplier(shifted_left(fine, to_gate.shift - 1), to_gate), 1)
@@ -133,7 +137,7 @@ def softmax(node: Node) -> None:
     x = node.input(0)
     output = node.output(x.shape)
     _require_output(output, 8, -128)
-    factor = min(node.option("Beta") * float(x.scale) * 2**26, INT32_MAX)
+    factor = min(node.option("Beta") * x.scale * 2**26, INT32_MAX)
     require(factor > 1, "beta times the input's scale is not above 2 ** -26")
     scale = Scale(*map(int, fixed_point.split_factors(factor)))
     distances = np.arange(min(255, (31 << 26) >> scale.shift) + 1)
@@ -144,7 +148,7 @@ def softmax(node: Node) -> None:
 
 def _require_output(output: Operand, bits: int, zero_point: int) -> None:
     require(
-        abs(float(output.scale) * 2**bits - 1) < 0.001 and output.zero_point == zero_point,
+        abs(output.scale * 2**bits - 1) < 0.001 and output.zero_point == zero_point,
         f"the output must have the scale 1/{2**bits} and the zero point {zero_point}",
     )
 
@@ -182,7 +186,7 @@ def quantize(node: Node) -> None:
     x = node.input(0, EDGE_TYPES)
     if x.type == "float32":
         output = node.output(x.shape)
-        scale, zero_point = float(output.scale), output.zero_point
+        scale, zero_point = output.scale, output.zero_point
         if tabulated := _tabulated(node, x):
             source, reals = tabulated
             _emit_lookup(node, source, output, quantized(reals, scale, zero_point))
@@ -190,11 +194,11 @@ def quantize(node: Node) -> None:
             node.emit(Quantize, [x], output, size=x.size, scale=scale, zero_point=zero_point)
     else:
         output = node.output(x.shape, ("int8", "uint8"))
-        scaled = rescale(_centred(x), scale_of(float(x.scale) / float(output.scale), 255))
+        scaled = rescale(_centred(x), _ratio(x, output))
         _emit_lookup(node, x, output, scaled + output.zero_point)
 
 
 @operator("DEQUANTIZE")
 def dequantize(node: Node) -> None:
     x = node.input(0, ("int8", "uint8"))
-    _emit_lookup(node, x, node.output(x.shape, ["float32"]), float(x.scale) * _centred(x))
+    _emit_lookup(node, x, node.output(x.shape, ["float32"]), x.scale * _centred(x))

@@ -23,8 +23,8 @@ from tinynesy.sdk.network.views import blank, merged_loops
 @operator("ADD", "SUB")
 def add_or_sub(node: Node) -> None:
     a, b, output, loops = _operands(node)
-    common = 2 * float(max(a.scale, b.scale))
-    scale = scale_of(common / (2**Add.LEFT_SHIFT * float(output.scale)), 1)
+    common = 2 * max(a.scale, b.scale)
+    scale = scale_of(common / (2**Add.LEFT_SHIFT * output.scale), 1)
     require_int32(scale.shift <= 0)
     node.emit(
         Add,
@@ -32,7 +32,7 @@ def add_or_sub(node: Node) -> None:
         output,
         subtract=node.operator.name == "SUB",
         zero_points=(a.zero_point, b.zero_point),
-        input_scales=tuple(scale_of(float(x.scale) / common, 1) for x in (a, b)),
+        input_scales=tuple(scale_of(x.scale / common, 1) for x in (a, b)),
         scale=scale,
         clamp=fused_clamp(node, output),
         **loops,
@@ -51,7 +51,7 @@ def mul(node: Node) -> None:
 def prelu(node: Node) -> None:
     x, slope, output, loops = _operands(node)
     parameters = _product(x, slope, output)
-    parameters["positive_scale"] = scale_of(float(x.scale) / float(output.scale), 255)
+    parameters["positive_scale"] = scale_of(x.scale / output.scale, 255)
     node.emit(Prelu, [x, slope], output, clamp=clamp_to(output), **parameters, **loops)
 
 
@@ -73,5 +73,5 @@ def _operands(node: Node) -> tuple[Operand, Operand, Operand, dict[str, Any]]:
 
 
 def _product(a: Operand, b: Operand, output: Operand) -> dict[str, Any]:
-    scale = scale_of(float(a.scale) * float(b.scale) / float(output.scale), 255 * 255)
+    scale = scale_of(a.scale * b.scale / output.scale, 255 * 255)
     return {"zero_points": (a.zero_point, b.zero_point), "scale": scale}

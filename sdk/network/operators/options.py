@@ -48,7 +48,7 @@ def scale_of(factor: Any, largest: int) -> Scale:
 
 def clamp_to(output: Operand, low: float = -np.inf, high: float = np.inf) -> Clamp:
     """Return the clamp that keeps the output's real value in `[low, high]`."""
-    steps = round_half_away(np.array([low, high], np.float32) / output.scale)
+    steps = round_half_away(np.array([low, high], np.float32) / np.float32(output.scale))
     least, most = np.clip(steps + output.zero_point, -128, 127)
     return Clamp(output.zero_point, int(least), int(most))
 

@@ -44,7 +44,7 @@ def pool_2d(node: Node) -> None:
 def mean_or_sum(node: Node) -> None:
     x, output, loops = _reduction(node)
     count = loops["count"]
-    scale = scale_of(float(x.scale) / float(output.scale), 255)
+    scale = scale_of(x.scale / output.scale, 255)
     if node.operator.name == "MEAN":
         shift = min(count.bit_length() - 1, 31 + scale.shift)
         scale = Scale((scale.multiplier << shift) // count, scale.shift - shift)

@@ -121,10 +121,7 @@ def _parameters(
     if node.has_input(bias_position):
         bias = node.constant(bias_position, "bias", ["int32"]).ravel()
         require(bias.size == channels, f"{bias.size} biases for {channels} channels")
-    # tflite-micro rounds this product to float32 in just one case.
-    narrow = node.operator.name == "FULLY_CONNECTED" and len(scales) == 1
-    products = x.scale * scales if narrow else float(x.scale) * scales.astype(np.float64)
-    factors = np.broadcast_to(products.astype(np.float64) / float(output.scale), channels)
+    factors = np.broadcast_to(x.scale * scales.astype(np.float64) / output.scale, channels)
     magnitudes = np.abs(np.moveaxis(weights, axis, 0), dtype=np.int16).reshape(channels, -1)
     largest = 255 * magnitudes.sum(axis=1, dtype=np.int64) + np.abs(bias, dtype=np.int64)
     multipliers, shifts = scales_of(factors, largest)

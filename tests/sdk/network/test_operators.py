@@ -32,6 +32,40 @@ def test_arithmetic_equals_tflite_micro_on_every_pair_of_bytes(name):
         assert_same(evaluate(parse_tflite(content), inputs), run_oracle(content, inputs))
 
 
+def assert_exact_on_every_byte(m, output):
+    content = m.build(output)
+    assert_same(evaluate(parse_tflite(content), [EVERY_BYTE]), run_oracle(content, [EVERY_BYTE]))
+
+
+@pytest.mark.parametrize("per_channel", [False, True])
+@pytest.mark.parametrize("kind", ["dense", "conv", "depthwise"])
+def test_a_weighted_layer_crosses_a_rounding_boundary_where_tflite_micro_does(kind, per_channel):
+    """With sums near 2 ** 30, a multiplier derived in float32 would cross it many steps away."""
+    for seed in range(5):
+        m = ModelBuilder(seed)
+        x = m.input((1, 256, 1, 1), zero_point=0)
+        size = {} if kind == "dense" else {"kernel": 1}
+        y = getattr(m, kind)(x, 2, per_channel=per_channel, gain=1e-5, zero_point=0, **size)
+        _, weights, bias = (m.tensors[index] for index in m.operators[0][1])
+        weights.data[:] = 1
+        bias.data[:] = 100.5 * m.scale(y) / m.scale(x) / weights.scales.astype(float)
+        assert_exact_on_every_byte(m, y)
+
+
+@pytest.mark.parametrize("name", ["RELU", "LEAKY_RELU", "QUANTIZE", "HARD_SWISH"])
+def test_an_activation_breaks_ties_as_tflite_micro_does(name):
+    """These ratios of scales put results, or HARD_SWISH's 16-bit multiplier, half way."""
+    options = ("LeakyReluOptions", {"Alpha": 0.1}) if name == "LEAKY_RELU" else None
+    for seed in range(200):
+        m = ModelBuilder(seed)
+        x = m.input((1, 256))
+        halfway = (m.rng.integers(1 << 14, 1 << 15) + 0.5) / (1 << 13)
+        ratio = halfway if name == "HARD_SWISH" else m.rng.choice([0.3, 0.75, 1.25, 1.5, 2.5])
+        assert_exact_on_every_byte(
+            m, m.operator(name, [x], (1, 256), options, scale=m.scale(x) / ratio)
+        )
+
+
 def test_sums_too_large_for_float32_are_exact():
     m = ModelBuilder()
     y = m.dense(m.input((1, 4001), zero_point=-128), 2, bias=True, gain=30_000)
@@ -57,6 +91,14 @@ def test_a_relu6_that_changes_scale_follows_tflite_micro_and_warns():
     with pytest.warns(NesyWarning, match=r"RELU6 \(operator 0\) changes scale"):
         network = parse_tflite(content)
     assert_same(evaluate(network, [EVERY_BYTE]), run_oracle(content, [EVERY_BYTE]))
+
+
+def test_space_to_batch_pads_with_the_zero_point():
+    m = ModelBuilder()
+    x = m.input((1, 3, 1), zero_point=-7)
+    network = parse_tflite(m.build(m.moving("SPACE_TO_BATCH_ND", [x, [2], [(2, 1)]], (2, 3, 1))))
+    (output,) = evaluate(network, [np.array([[1, 2, 3]], np.int8)])
+    assert output.reshape(2, 3).tolist() == [[-7, 1, 3], [-7, 2, -7]]
 
 
 def test_tile_repeats_as_numpy_does():

@@ -21,10 +21,10 @@ NESY_KERNEL void nesy_quantize(float scale, int32_t zero_point, int32_t size, co
         for (unsigned k = 0; k < sizeof x; k++) {
             x.bytes[k] = *from++;
         }
-        const float quotient = x.value / scale;
-        const float steps = quotient > -256.0f ? (quotient < 256.0f ? quotient : 256.0f) : -256.0f;
+        const float steps = x.value / scale;
         /* Doubling is exact, whereas adding a half would round up the float just below a half. */
-        const int32_t halves = (int32_t)(2.0f * steps);
+        const int32_t halves =
+            steps > -256.0f ? (steps < 256.0f ? (int32_t)(2.0f * steps) : 512) : -512;
         output[i] = nesy_clamped((halves + (halves < 0 ? -1 : 1)) / 2, clamp);
     }
 }

@@ -1,0 +1,113 @@
+"""Whole builds, on `host` and on the emulated `atom-m5`, against tflite-micro."""
+
+import re
+
+import numpy as np
+import pytest
+
+from tests.support.cli import sdk
+from tests.support.keras_files import keras_files
+from tests.support.tflite_builder import ModelBuilder, small_cnn
+from tests.support.tflite_cases import CASES, model
+from tests.support.tflite_oracle import assert_same, interpreter, random_inputs, run_oracle
+from tinynesy.sdk.builder import build
+from tinynesy.sdk.device import Connection
+from tinynesy.sdk.manifest import BuildOptions
+from tinynesy.sdk.network.reader import parse_tflite, read_tflite
+from tinynesy.sdk.network.reference import evaluate
+from tinynesy.targets.c.network.emitter import emit_network
+
+PUBLISHED = [
+    *("ad01_int8", "arm_ds_cnn_s_quantized", "hello_world_int8", "kws_ref_model", "mcunet_vww"),
+    *("micro_speech_quantized", "person_detect", "pretrainedResnet_large_int8"),
+    *("pretrainedResnet_quant", "vww_96_int8"),
+]
+
+
+def run_on(board, folder, models, inputs, **options):
+    """Build the models as one project, and return each one's outputs as `[sample, element]`."""
+    for number, content in enumerate(models):
+        (folder / f"n{number}.tflite").write_bytes(content)
+    sections = [f'[networks.n{i}]\nfile = "n{i}.tflite"\n' for i in range(len(models))]
+    (folder / "nesy.toml").write_text("format_version = 1\n" + "".join(sections))
+    built = build(folder, board, BuildOptions(**options), folder / "build")
+    records = np.zeros(len(inputs[0][0]), built.input_dtype)
+    for number, batches in enumerate(inputs):
+        for position, batch in enumerate(batches):
+            records["networks"][f"n{number}"][f"input{position}"] = batch.reshape(len(batch), -1)
+    with built.open(Connection(emulate=board != "host")) as device:
+        answers = device.run(records).outputs["networks"]
+    parts = [answers[f"n{number}"] for number in range(len(models))]
+    return [[part[name] for name in part.dtype.names if name != "prediction"] for part in parts]
+
+
+def assert_exact_on(board, folder, models, **options):
+    inputs = [random_inputs(parse_tflite(content), 2) for content in models]
+    results = run_on(board, folder, models, inputs, **options)
+    for number, (content, batches, outputs) in enumerate(zip(models, inputs, results, strict=True)):
+        expected = [y.reshape(2, -1) for y in run_oracle(content, batches, len(outputs))]
+        assert_same(outputs, expected, f"model {number}")
+
+
+@pytest.mark.parametrize("board", ["host", "atom-m5"])
+@pytest.mark.parametrize("name", PUBLISHED)
+def test_a_published_model_equals_tflite_micro(reference_data, tmp_path, name, board):
+    assert_exact_on(board, tmp_path, [(reference_data / f"tflite/{name}.tflite").read_bytes()])
+
+
+@pytest.mark.parametrize("name", PUBLISHED)
+def test_the_reference_of_a_published_model_equals_tflite_micro(reference_data, name):
+    path = reference_data / f"tflite/{name}.tflite"
+    inputs = random_inputs(network := read_tflite(path), 3)
+    assert_same(evaluate(network, inputs), run_oracle(path.read_bytes(), inputs))
+
+
+@pytest.mark.parametrize("name", PUBLISHED)
+def test_the_arena_is_smaller_than_tflite_micros(reference_data, capfd, name):
+    path = reference_data / f"tflite/{name}.tflite"
+    interpreter(path.read_bytes()).print_allocations()
+    theirs = dict(re.findall(r"Arena allocation (\w+) (\d+)", capfd.readouterr().err))
+    ours = emit_network(read_tflite(path), "net").arena_bytes
+    assert ours < int(theirs["total"])
+    # Its total includes the interpreter's own records. The head is only tensors and scratch.
+    assert ours <= int(theirs["head"]) + 512
+
+
+@pytest.mark.parametrize(("board", "count"), [("host", 5000), ("atom-m5", 200)])
+def test_the_mlperf_resnet_equals_tflite_micro_on_cifar10(reference_data, tmp_path, board, count):
+    content = (reference_data / "tflite/pretrainedResnet_quant.tflite").read_bytes()
+    pixels = np.load(reference_data / "cifar10/test-5000.npz")["images"][:count]
+    expected = np.load(reference_data / "cifar10/mlperf-resnet-outputs-5000.npy")[:count]
+    (outputs,) = run_on(board, tmp_path, [content], [[(pixels - 128).view(np.int8)]])
+    assert_same(outputs, [expected])
+
+
+def test_random_keras_graphs_equal_tflite_micro_on_the_emulator(tmp_path, tmp_path_factory):
+    files = sorted(keras_files(tmp_path_factory).glob("keras_*.tflite"))
+    assert_exact_on("atom-m5", tmp_path, [file.read_bytes() for file in files])
+
+
+def test_every_portable_kernel_equals_tflite_micro_on_the_emulator(tmp_path):
+    assert_exact_on("atom-m5", tmp_path, [model(name, 1) for name in CASES], kernels="portable")
+
+
+def one_operator(name, type):
+    m = ModelBuilder()
+    return m.build(m.operator(name, [m.input((1, 4), type)], (1, 4), type=type))
+
+
+def test_a_bad_model_gets_one_message_and_leaves_the_earlier_build(tmp_path):
+    (tmp_path / "m.tflite").write_bytes(small_cnn())
+    built = build(tmp_path / "m.tflite", "host", output=tmp_path / "build/host")
+    manifest = (built.folder / "build.json").read_bytes()
+    for content, message in [
+        (small_cnn()[:2000], "m.tflite is truncated or damaged"),
+        (one_operator("TANH", "float32"), "sdk quantize"),
+        (one_operator("L2_NORMALIZATION", "int8"), "L2_NORMALIZATION (operator 0): not supported"),
+    ]:
+        (tmp_path / "m.tflite").write_bytes(content)
+        error = sdk("build", "m.tflite", "--board", "host", cwd=tmp_path, status=2).stderr
+        assert message in error
+        assert error.count("error:") == 1
+        assert (built.folder / "build.json").read_bytes() == manifest
+        assert built.changed_files() == []
