@@ -213,8 +213,8 @@ def _known(what: str, name: str, known: list[str]) -> str:
 
 def _range_warning(plan: Plan) -> str:
     cause = "with small soft evidence, " if plan.query.soft else ""
+    least = plan.computation.span.low / math.log(10)
     return (
-        f"{plan.format} can underflow on this circuit: {cause}values go down to "
-        f"1e{plan.computation.span.low / math.log(10):.0f}, and an input that rare is reported as impossible; "
-        "the format auto has no such limit"
+        f"{plan.format} can underflow on this circuit: {cause}values go down to 1e{least:.0f}, "
+        "and a rare input may be reported as impossible; the format auto has no such limit"
     )

@@ -1,4 +1,4 @@
-/* float64: plain doubles. Only products and sums use floating point, which may be in software. */
+/* float64: plain doubles. They may be in software, so comparisons and the logarithm use bits. */
 #ifndef NESY_FLOAT64_H
 #define NESY_FLOAT64_H
 
