@@ -56,7 +56,7 @@ def fit(
 
 
 def check_output(output: Path | None, program: Path | None, data: Path) -> None:
-    """Refuse before the work, and refuse a name under which the result would mean something else."""
+    """Refuse, before the work, a name under which the result would mean something else."""
     from tinynesy.sdk.logic.parser import changes_dialect, read_source
     from tinynesy.sdk.model_files import PROGRAM_SUFFIXES, is_program
 

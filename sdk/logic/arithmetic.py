@@ -1,4 +1,4 @@
-"""Prolog's arithmetic, with the decimals that clingo lacks. Probabilities are worked out here too."""
+"""Prolog's arithmetic, with the decimals that clingo lacks. It gives probabilities too."""
 
 from __future__ import annotations
 

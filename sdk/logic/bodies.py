@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from tinynesy.sdk.logic.arithmetic import parse_expression
 from tinynesy.sdk.logic.syntax import (
@@ -102,10 +102,9 @@ class BodyReader:
             if outermost(tokens[1:-1], ";"):
                 return (positive(self._named(tokens[1:-1], shared)),)
             return self._conjunction(split(tokens[1:-1], ","), shared)
-        if atoms := parse_atoms(tokens):
-            built_in = self._built_in(atoms[0])
-            if built_in is not None:
-                return (built_in,)
+        atoms = parse_atoms(tokens)
+        if atoms and self._may_be_built_in(atoms[0]) and (built_in := self._built_in(atoms[0])):
+            return (built_in,)
         refuse_beyond_datalog(tokens)
         if len(atoms) == 1:
             return (positive(atoms[0]),)
@@ -158,7 +157,10 @@ class BodyReader:
         with_decimals = self._dialect.prolog or self._dialect.decimals
         if relation.text in _NUMERIC or (with_decimals and relation.text in _ORDERINGS):
             return _test(["1", "=", *self._call(tokens)])
-        if relation.text == "=":
+        if relation.text == "==" and self._dialect.prolog:
+            # Unlike an equation, this gives no variable a value.
+            return _test([*left, "<=", *right, "<=", *left])
+        if relation.text in ("=", "=="):
             return _equation(left, right, both_ways=True)
         return _test(
             [*left, relation.respelt(_SPELLINGS.get(relation.text, relation.text)), *right]
@@ -172,10 +174,16 @@ class BodyReader:
         operands = ([operand] for operand in expression.operands)
         return ["@value(", *joined([[number], *operands]), ")"]
 
+    def _may_be_built_in(self, atom: Atom) -> bool:
+        defined = atom.negative or atom.name.text in self._dialect.defined
+        return self._dialect.prolog and not defined
+
     def _built_in(self, atom: Atom) -> Literal | None:
         name, arguments = atom.name, atom.arguments
-        if not self._dialect.prolog or atom.negative or name.text in self._dialect.defined:
-            return None
+        if name.text == "call" and arguments:
+            goal = parse_atoms([piece for piece in arguments[0] if isinstance(piece, Token)])
+            if goal:
+                return positive(replace(goal[0], arguments=goal[0].arguments + arguments[1:]))
         if name.text in _TRUE_OR_FALSE and not arguments:
             return _test([_TRUE_OR_FALSE[name.text]])
         if name.text in _SIDE_EFFECTS:

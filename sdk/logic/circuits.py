@@ -30,7 +30,7 @@ class CoinCircuit:
 
 
 def variable_atoms(ground: Ground) -> tuple[list[int], dict[int, int]]:
-    """Return the atoms that a device's circuit has, and the `a` that stands for each folded `-a`."""
+    """Return the atoms of a device's circuit, and the `a` that stands for each folded `-a`."""
     named = [abs(n) for asked in ground.asked for n in (*asked.literals, *asked.given)]
     named += [abs(observed.literal) for observed in ground.observed]
     atoms = {atom for atom in ground.shown if atom not in ground.facts}.union(named)

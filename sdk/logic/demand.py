@@ -2,7 +2,7 @@
 
 ProbLog works from a query downwards, so its programs may rely on a caller for the values of
 variables, and may describe far more atoms than a query needs. clingo works from the facts upwards.
-A guard on each rule, derived wherever the rule's head is called, makes it ground what ProbLog would.
+A guard on each rule, derived wherever the rule's head is called, makes it ground just as much.
 
 Only predicates that cannot change which stable models there are may be grounded in part.
 """

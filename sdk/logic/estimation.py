@@ -31,6 +31,7 @@ def maximise_likelihood(
     smoothing: float,
     advance: Callable[[float], None] = lambda _steps: None,
     tolerance: float = _TOLERANCE,
+    steps: int = EM_STEPS + NEWTON_STEPS,
 ) -> Floats:
     """Run EM, with `smoothing` imagined observations of each option. Every row must be possible.
 
@@ -45,12 +46,13 @@ def maximise_likelihood(
     np.add.at(prior, likelihood.alone, smoothing)
     np.subtract.at(prior, likelihood.family, smoothing)
     for _ in range(0 if likelihood.lossy else EM_STEPS):
+        steps -= 1
         slopes = (likelihood.expect(weights, tallies)[1] + prior) / likelihood.totals(weights)
         gain, loss = (likelihood.spread(np.maximum(side, 0)) for side in (slopes, -slopes))
         ratio = np.divide(gain, loss, out=np.ones_like(gain), where=loss > 0)
         before, weights = weights, _normalised(likelihood, weights * ratio)
         advance(1)
-        if np.abs(weights - before).max() < tolerance:
+        if np.abs(weights - before).max() < tolerance or not steps:
             return weights
 
     def objective(logs: Floats) -> tuple[float, Floats]:
@@ -62,7 +64,7 @@ def maximise_likelihood(
         return -(value + prior @ np.log(totals)) / counts.sum(), -gradient / counts.sum()
 
     limit = -np.log(_FLOOR)
-    logs = _minimise(objective, np.log(weights), (-limit, limit), tolerance / 10)
+    logs = _minimise(objective, np.log(weights), (-limit, limit), tolerance / 10, steps)
     return _normalised(likelihood, np.exp(logs))
 
 
@@ -81,13 +83,15 @@ def minimise_error(likelihood: Likelihood, sample: EventSample) -> Floats:
         return scale * (error - sample.sum_of_squares), scale * gradient
 
     start = _normalised(likelihood, np.maximum(likelihood.starts, 1e-3))
-    return _normalised(likelihood, _minimise(objective, start, (_FLOOR, 1), 1e-10))
+    return _normalised(likelihood, _minimise(objective, start, (_FLOOR, 1), 1e-10, NEWTON_STEPS))
 
 
-def _minimise(objective: Any, start: Floats, bounds: tuple[float, float], flat: float) -> Floats:
+def _minimise(
+    objective: Any, start: Floats, bounds: tuple[float, float], flat: float, steps: int
+) -> Floats:
     from scipy.optimize import minimize
 
-    options = {"maxiter": NEWTON_STEPS, "gtol": flat, "ftol": flat * 1e-5}
+    options = {"maxiter": steps, "gtol": flat, "ftol": flat * 1e-5}
     result = minimize(
         objective, start, jac=True, method="L-BFGS-B", bounds=[bounds] * len(start), options=options
     )

@@ -43,7 +43,7 @@ class EventSpace:
         """The number of consistent events with each core, a core being a bit for each model.
 
         Events are built one atom at a time. All that matters about a partial event is which models
-        could still lie inside it and which could still contain it, so like ones are counted together.
+        could still lie inside it and which could still contain it, so like ones count together.
         """
         if len(self.atoms) > MAX_EVENT_ATOMS:
             raise _too_many(f"{MAX_EVENT_ATOMS} atoms")

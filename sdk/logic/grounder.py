@@ -32,9 +32,10 @@ from tinynesy.sdk.logic.tokens import INTERNAL, Token, names_of, text_of, unesca
 _MAX_WARNINGS = 5
 
 
-def ground(name: str, syntax: Syntax, everything: bool) -> Ground:
+def ground(name: str, syntax: Syntax, everything: bool, check: bool = True) -> Ground:
     """Ground every atom, or only those that the queries, evidence and constraints need."""
-    _check_predicates(syntax)
+    if check and not syntax.undefined_is_false:
+        _check_predicates(syntax)
     rules, atoms = run_gringo(name, on_demand(syntax.rules, everything), syntax.expressions)
     kinds: dict[str, dict[clingo.Symbol, int]] = defaultdict(dict)
     for symbol, atom in atoms.items():

@@ -1,4 +1,4 @@
-"""Time and memory limits. clingo and the SDD library cannot be interrupted, so a child runs them."""
+"""Time and memory limits. clingo and the SDD library cannot be stopped, so a child runs them."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ import multiprocessing
 import os
 import signal
 import threading
+import time
 import traceback
 import warnings
 from collections.abc import Callable, Sequence
@@ -37,7 +38,14 @@ def announce(stage: str, suspects: Callable[[], Sequence[str]]) -> None:
         _parent.send(("stage", (stage, list(suspects()))))
 
 
-def guarded(name: str, work: Callable[..., T], *arguments: Any) -> T:
+def report_progress(steps: float) -> None:
+    """Advance the bar of a search. The time limit starts again, for the next program."""
+    if _parent is not None:
+        _parent.send(("progress", steps))
+        _end_if_orphaned()
+
+
+def guarded(name: str, work: Callable[..., T], *arguments: Any, steps: int | None = None) -> T:
     """Return `work(*arguments)`, or refuse the program called `name` when it passes a limit."""
     seconds = _setting("NESY_LOGIC_SECONDS", SECONDS)
     memory = _setting("NESY_LOGIC_MEMORY_MIB", MEMORY_MIB) * MIB
@@ -45,7 +53,7 @@ def guarded(name: str, work: Callable[..., T], *arguments: Any) -> T:
     method = "fork" if "fork" in multiprocessing.get_all_start_methods() else "spawn"
     context: Any = multiprocessing.get_context(method)
     receiver, sender = context.Pipe(duplex=False)
-    child = context.Process(target=_serve, args=(sender, seconds, work, arguments), daemon=True)
+    child = context.Process(target=_serve, args=(sender, work, arguments), daemon=True)
     inherited = psutil.Process().memory_info().rss if method == "fork" else 0
     with warnings.catch_warnings():
         # Python warns of forking beside threads. The child uses no lock that one could hold.
@@ -53,8 +61,8 @@ def guarded(name: str, work: Callable[..., T], *arguments: Any) -> T:
         child.start()
     sender.close()
     try:
-        with progress(f"Compiling {name}"):
-            result, caught = _watch(name, receiver, child.pid, seconds, memory, inherited)
+        with progress("Searching" if steps else f"Compiling {name}", steps) as advance:
+            result, caught = _watch(name, receiver, child.pid, seconds, memory, inherited, advance)
     finally:
         child.kill()
         child.join()
@@ -74,9 +82,15 @@ def _setting(variable: str, default: float) -> float:
 
 
 def _watch(
-    name: str, receiver: Connection, pid: int, seconds: float, memory: float, inherited: int
+    name: str,
+    receiver: Connection,
+    pid: int,
+    seconds: float,
+    memory: float,
+    inherited: int,
+    advance: Callable[[float], None],
 ) -> Any:
-    stage, suspects = "reading", []
+    stage, suspects, spent = "reading", [], 0.0
     child = psutil.Process(pid)
     while True:
         if receiver.poll(_POLL_SECONDS):
@@ -88,10 +102,15 @@ def _watch(
                 ) from None
             if kind == "done":
                 return content
-            stage, suspects = content
+            if kind == "stage":
+                stage, suspects = content
+            else:
+                advance(content)
+                with suppress(psutil.NoSuchProcess):
+                    spent = sum(child.cpu_times()[:2])
         with suppress(psutil.NoSuchProcess):
             # Processor time, so that a busy machine refuses no more than an idle one.
-            if sum(child.cpu_times()[:2]) > seconds:
+            if sum(child.cpu_times()[:2]) - spent > seconds:
                 limit, variable = f"{seconds:g} s", "NESY_LOGIC_SECONDS"
             elif child.memory_info().rss - inherited > memory:
                 limit, variable = show_bytes(memory), "NESY_LOGIC_MEMORY_MIB"
@@ -104,17 +123,20 @@ def _watch(
             )
 
 
-def _serve(
-    sender: Connection, seconds: float, work: Callable[..., object], arguments: Sequence[object]
-) -> None:
-    global _parent
-    _parent = sender
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
+def _end_if_orphaned() -> None:
+    """Have the system stop the child a little after its parent would, in case that was killed."""
     with suppress(ImportError, ValueError):
         import resource
 
-        # This ends a child whose parent was killed.
-        resource.setrlimit(resource.RLIMIT_CPU, (math.ceil(seconds) + 10,) * 2)
+        end = math.ceil(time.process_time() + _setting("NESY_LOGIC_SECONDS", SECONDS)) + 10
+        resource.setrlimit(resource.RLIMIT_CPU, (end, resource.getrlimit(resource.RLIMIT_CPU)[1]))
+
+
+def _serve(sender: Connection, work: Callable[..., object], arguments: Sequence[object]) -> None:
+    global _parent
+    _parent = sender
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    _end_if_orphaned()
 
     def run() -> None:
         with warnings.catch_warnings(record=True) as caught:

@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
+from itertools import pairwise
 from pathlib import Path
 
 from tinynesy.sdk.errors import InputError, NesyWarning, suggest
@@ -16,7 +17,7 @@ from tinynesy.sdk.logic.annotations import (
     name_anonymous,
     probabilistic_rules,
 )
-from tinynesy.sdk.logic.bodies import NEGATIONS, BodyReader, Dialect, refuse_beyond_datalog
+from tinynesy.sdk.logic.bodies import BodyReader, Dialect, refuse_beyond_datalog
 from tinynesy.sdk.logic.questions import is_question, question_rules
 from tinynesy.sdk.logic.statistical import is_statistical, statistical_rules
 from tinynesy.sdk.logic.syntax import SHOWN, THETA, Rule, Syntax, parse_atoms
@@ -34,6 +35,7 @@ from tinynesy.sdk.logic.tokens import (
     tuple_of,
     unescape,
 )
+from tinynesy.sdk.logic.vetoes import apply_vetoes, mark_vetoes
 
 MAX_PROGRAM_BYTES = 8 * MIB
 
@@ -54,6 +56,7 @@ def parse(source: Source) -> Syntax:
     syntax = Syntax()
     included = {Path(source.name).resolve()} if source.folder else set()
     _FileParser(syntax, source, included, depth=0).parse()
+    apply_vetoes(syntax)
     return syntax
 
 
@@ -108,6 +111,8 @@ class _FileParser:
     def _rule(self, statement: Tokens) -> None:
         head, body = _head_and_body(statement)
         syntax, place = self._syntax, statement[0]
+        if not is_question(head) and not is_statistical(head):
+            head = mark_vetoes(head)
         if not head and self._prolog and body and body[0].text in _PROLOG_DIRECTIVES:
             for name, slash, arity in zip(body, body[1:], body[2:], strict=False):
                 if body[0].text == "dynamic" and slash.text == "/":
@@ -115,7 +120,9 @@ class _FileParser:
                         Rule(place, [place.respelt("#defined"), name, slash, arity])
                     )
             return
-        if not head and [token.text for token in body[:2]] == ["consult", "("]:
+        if not head and [token.text for token in body] == ["unknown", "(", "fail", ")"]:
+            syntax.undefined_is_false = True
+        elif not head and [token.text for token in body[:2]] == ["consult", "("]:
             self._include(statement, body[2:-1], ".pl")
         elif is_question(head) and place.text not in self._called:
             bodies = self._bodies.alternatives(body, head)
@@ -130,13 +137,10 @@ class _FileParser:
             atoms = parse_atoms(head)
             if self._prolog:
                 atoms = [name_anonymous(syntax, atom) for atom in atoms]
-            spelt = [t.respelt("not") if t.text in NEGATIONS else t for t in head]
-            if head and head[0].text == "\\+":
-                raise place.error("a negated head is not supported", hint="negate in the body")
             for literals in self._bodies.alternatives(body, head):
                 syntax.rules += [
                     Rule(place, atom.pieces, literals, atom, prolog=self._prolog) for atom in atoms
-                ] or [Rule(place, spelt, literals, prolog=self._prolog)]
+                ] or [Rule(place, head, literals, prolog=self._prolog)]
 
     def _directive(self, statement: Tokens) -> None:
         first, rest = statement[0], statement[1:-1]
@@ -235,7 +239,7 @@ def _is_prolog(statement: Tokens) -> bool:
         token.text in _ONLY_PROLOG
         or (token.text == ":-" and token.written == "<-")
         or (token.text == "is" and before.kind == "variable")
-        for before, token in zip([statement[-1], *statement], statement, strict=False)
+        for before, token in pairwise(statement)
     )
 
 
@@ -270,13 +274,13 @@ def _has_decimal_term(statement: Tokens) -> bool:
     """Whether a decimal is an argument or is compared, and so is not just a probability."""
     return any(
         token.kind == "decimal" and before.text in ("(", ",", "=", "<", ">", "<=", ">=", "*", "-")
-        for before, token in zip(statement, statement[1:], strict=False)
+        for before, token in pairwise(statement)
     )
 
 
 def _refuse_extensions(statement: Tokens) -> None:
     if statement[0].text in _IGNORED:
         return
-    for token, following in zip(statement, statement[1:], strict=False):
+    for token, following in pairwise(statement):
         if token.text == "@" and following.kind == "name":
             raise token.error(f"@{following.written} is refused: loading a model never runs code")

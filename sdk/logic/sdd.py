@@ -38,7 +38,7 @@ def too_large(name: str, suspects: Sequence[str]) -> InputError:
 class Strategy:
     order: Order
     effects_first: bool = False
-    """Put later coins nearer the root, so that each atom extends the SDDs of those that it reads."""
+    """Put later coins nearer the root, so that an atom extends the SDDs of those that it reads."""
     cut: bool = False
     """Give every atom a variable, so that no definition looks further back than its own body."""
 
@@ -169,7 +169,7 @@ class Compiled:
                 self._values[atom] = variable
 
     def _add_cycle(self, cycle: Sequence[int]) -> None:
-        """Find the least fixpoint. Nothing on a stratified cycle is negated, so values only grow."""
+        """Find the least fixpoint. Nothing on the cycle is negated, so values only grow."""
         ground, values = self._strata.ground, self._values
         if cycle[0] in ground.coins:
             values[cycle[0]] = self._variable(ground.coins[cycle[0]])

@@ -176,6 +176,8 @@ class Syntax:
     thetas: list[float] = field(default_factory=list)
     shown: dict[Signature, Token] | None = None
     includes: list[tuple[Tokens, list[Source]]] = field(default_factory=list)
+    undefined_is_false: bool = False
+    """ProbLog's `:- unknown(fail).`"""
     names_made: int = 0
 
     def fresh(self, place: Token, kind: str) -> Token:

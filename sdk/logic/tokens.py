@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple, TypeAlias
 
@@ -92,7 +93,7 @@ Pieces: TypeAlias = Sequence[Token | str]
 
 
 def escape(text: str) -> str:
-    """Return a clingo constant for what clingo cannot spell: a decimal, an accent, a quoted name."""
+    """Return a constant for what clingo cannot spell: a decimal, an accent, a quoted name."""
     return f"{INTERNAL}x{text.encode().hex()}"
 
 
@@ -211,7 +212,7 @@ def outermost(tokens: Tokens, wanted: Collection[str]) -> list[int]:
 def split(tokens: Tokens, separators: Collection[str]) -> list[Tokens]:
     """Return the parts between outermost separators. None of them may be empty."""
     cuts = [-1, *outermost(tokens, separators), len(tokens)]
-    parts = [tokens[start + 1 : end] for start, end in zip(cuts, cuts[1:], strict=False)]
+    parts = [tokens[start + 1 : end] for start, end in pairwise(cuts)]
     for cut, part in zip(cuts, parts, strict=False):
         if tokens and not part:
             raise syntax_error(tokens[max(cut, 0)])
