@@ -158,7 +158,7 @@ def _table(block: Piece, child: _Declared, parents: list[_Declared]) -> NDArray[
         )
         return f"'{name}'" + (" given " + ", ".join(given) if parents else "")
 
-    defaults = []
+    defaults: list[tuple[list[float], int]] = []
     for piece in block.inside or ():
         keyword, rest = _keyword(piece)
         if keyword == "default" and not defaults:
@@ -195,7 +195,8 @@ def _table(block: Piece, child: _Declared, parents: list[_Declared]) -> NDArray[
             f"the probabilities of {row_name(at)} sum to {totals[at]:.6g}, not 1",
             f"a table lists every case of the first state of '{name}' first" if whole else None,
         )
-    return table / totals[..., None]
+    table /= totals[..., None]
+    return table
 
 
 def _parent_states(line: int, text: str, parents: list[_Declared]) -> tuple[int, ...]:

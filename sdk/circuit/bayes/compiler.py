@@ -60,17 +60,17 @@ def add_network(builder: CircuitBuilder, conditionals: Sequence[Conditional], so
     roots = []
     with progress("Compiling the network", len(rank)) as advance:
         for variable in ordering.variables:
-            factor = _eliminate(builder, variable, buckets.pop(variable))
-            if factor is None:
+            summed = _eliminate(builder, variable, buckets.pop(variable))
+            if summed is None:
                 raise InputError(
                     f"{place(variable)} the circuit passes {MAX_EDGES:,} edges, which is the "
                     f"limit; the treewidth is {ordering.width}",
                     hint=_HINT,
                 )
-            if factor.scope:
-                buckets[min(factor.scope, key=rank.__getitem__)].append(factor)
-            elif factor.nodes is not None:
-                roots.append(int(factor.nodes))  # Its scale is a total probability, so 1.
+            if summed.scope:
+                buckets[min(summed.scope, key=rank.__getitem__)].append(summed)
+            elif summed.nodes is not None:
+                roots.append(int(summed.nodes))  # Its scale is a total probability, so 1.
             advance(1)
     return builder.product(roots)
 

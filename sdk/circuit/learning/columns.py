@@ -15,7 +15,12 @@ from tinynesy.sdk.tables import Table
 
 
 def column_names(table: Table) -> list[str]:
-    return list(table.columns or map(numbered_name, range(len(table.rows[0]))))
+    if table.columns is not None:
+        return list(table.columns)
+    width = len(table.rows[0])
+    while not any(row[width - 1] for row in table.rows):  # Separators that end each line
+        width -= 1
+    return [numbered_name(column) for column in range(width)]
 
 
 def infer_variables(train: Table, valid: Table | None = None) -> list[Variable]:
@@ -26,12 +31,24 @@ def infer_variables(train: Table, valid: Table | None = None) -> list[Variable]:
     match = name_matcher(names)
     cells: dict[str | None, Counter[str]] = defaultdict(Counter)
     for table in [train, valid] if valid else [train]:
+        _refuse_totals(table)
         columns = zip(*table.rows, strict=True)
         for name, column in zip(table.columns or names, columns, strict=False):
             cells[match(name)].update(column)
     return [
         Variable(name, _states(f"{train.path}: column '{name}'", cells[name])) for name in names
     ]
+
+
+def _refuse_totals(table: Table) -> None:
+    """Any word is a state here, so a spreadsheet's last row would pass for data."""
+    label = next(cell for cell in table.rows[-1] if cell)
+    is_total = fold(label).rstrip(":") in ("total", "totals", "grandtotal", "sum")
+    if is_total and not any(label in row for row in table.rows[:-1]):
+        raise InputError(
+            f"{table.path}:{table.lines[-1]}: this looks like a row of totals",
+            hint="remove it, or move it up if it is data",
+        )
 
 
 def _states(place: str, cells: Counter[str]) -> tuple[str, ...]:
@@ -58,7 +75,8 @@ def _states(place: str, cells: Counter[str]) -> tuple[str, ...]:
     if merged:
         _warn(f"{place}: {merged[0]}; if they differ, tell them apart by more than case or spaces")
     strays = [spelling for spelling in spellings if as_truth(spelling) is None]
-    if strays and 50 * sum(cells[stray] for stray in strays) < cells.total():
+    stray_rows = sum(cells[stray] for stray in strays)
+    if strays and len(spellings) > max(2, len(strays)) and stray_rows <= max(1, cells.total() / 50):
         _warn(f"{place} is true or false but for '{strays[0]}', so it has {len(states)} states")
     return states
 

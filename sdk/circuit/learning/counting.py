@@ -53,7 +53,7 @@ class Counter:
         for variable in variables:
             cell *= self.sizes[variable]
             cell += self.ranks[variable]
-        totals = np.bincount(cell, self.counts)
+        totals = np.asarray(np.bincount(cell, self.counts), np.float64)
         seen = totals > 0
         return Contexts(
             tuple(variables), np.flatnonzero(seen), (np.cumsum(seen) - 1)[cell], totals[seen]

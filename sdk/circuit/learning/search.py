@@ -22,6 +22,7 @@ from tinynesy.sdk.circuit.learning.model import (
     fit_region,
 )
 from tinynesy.sdk.circuit.learning.rows import Rows, complete
+from tinynesy.sdk.circuit.learning.splits import split_variables
 from tinynesy.sdk.circuit.learning.structure import chow_liu_tree, grow_network, strongest_arcs
 from tinynesy.sdk.errors import InputError
 from tinynesy.sdk.progress import progress
@@ -32,7 +33,6 @@ _PRICE = 0.005
 """The share of the log-likelihood that a whole budget of edges has to earn."""
 _WIDTHS = (2, 3, 4, 6, 8, 10, 12, 14, 16)
 _PATIENCE = 2
-_LEAST_ROWS_IN_A_CONTEXT = 100
 _SPLIT_VARIABLES = 2
 _MAX_SPLIT_TRIALS = 12
 _SPLIT_WORK = 500
@@ -151,16 +151,17 @@ class Search:
         return fit_region(counter, context, treewidth, structure)
 
     def _splits(self, region: Region, treewidth: int) -> Iterator[list[Region]]:
-        """Yield the region split on each of the variables that tell most about the others."""
-        counter = count_in(self._complete, self._variables, region.context)
-        telling = np.argsort(-counter.information.sum(axis=1), kind="stable").tolist()
-        common = [v for v in telling if counter.rarest(v) >= _LEAST_ROWS_IN_A_CONTEXT]
-        for variable in [v for v in common if counter.sizes[v] > 1][:_SPLIT_VARIABLES]:
+        """Yield the region split on each of the most promising variables."""
+        room = treewidth - len(region.context) - 1
+        if room < 1 or len(region.conditionals) < 3:
+            return
+        promising = split_variables(self._complete, self._variables, region.context)
+        for variable in promising[:_SPLIT_VARIABLES]:
             size = len(self._variables[variable].states)
             share = _cells(region) / sum(map(_cells, self.best.regions))
             fits = self.best.edges * (1 + (size - 1) * share) <= self._max_edges
-            width = min(region.treewidth - (not fits), treewidth - len(region.context) - 1)
-            if width >= 1 and len(region.conditionals) > 2:
+            width = min(region.treewidth - (not fits), room)
+            if width >= 1:
                 contexts = [(*region.context, (variable, state)) for state in range(size)]
                 yield [
                     self._grow(count_in(self._complete, self._variables, context), context, width)
