@@ -1,0 +1,44 @@
+"""How much scratch memory each layer may take, so that the arena stays within tflite-micro's."""
+
+from __future__ import annotations
+
+import itertools
+
+from tinynesy.sdk.network.graph import Network
+from tinynesy.sdk.network.layers import Conv, DepthwiseConv
+from tinynesy.sdk.network.memory import aligned
+from tinynesy.targets.esp32.kernels.rewriting import ConvAdd
+
+# Besides tensors, tflite-micro's arena holds its own records. These figures are below what it
+# reports for any of the MLPerf Tiny models.
+_FIXED_BYTES, _LAYER_BYTES, _CHANNEL_BYTES = 640, 192, 8
+
+
+def scratch_budgets(original: Network, rewritten: Network) -> list[int]:
+    """Return the bytes that each layer of the rewritten network may take."""
+    channels = sum(
+        layer.output_channels
+        for layer in original.layers
+        if isinstance(layer, Conv | DepthwiseConv)
+    )
+    records = _FIXED_BYTES + _LAYER_BYTES * len(original.layers) + _CHANNEL_BYTES * channels
+    arena = max(_tensor_bytes(original), default=0) + records
+    return [max(0, arena - used) for used in _tensor_bytes(rewritten)]
+
+
+def _tensor_bytes(network: Network) -> list[int]:
+    """Return the bytes of the tensors that are in use at each step."""
+    count = len(network.layers)
+    first = dict.fromkeys(network.inputs, 0)
+    first |= {layer.output: step for step, layer in enumerate(network.layers)}
+    last = {index: step for step, layer in enumerate(network.layers) for index in layer.inputs}
+    last |= dict.fromkeys(network.outputs, count)
+    changes = [0] * (count + 2)
+    for index, step in first.items():
+        size = aligned(network.tensors[index].nbytes)
+        changes[step] += size
+        changes[last.get(index, step) + 1] -= size
+    return [
+        used - (network.tensors[layer.output].nbytes if isinstance(layer, ConvAdd) else 0)
+        for used, layer in zip(itertools.accumulate(changes), network.layers, strict=False)
+    ]

@@ -1,0 +1,116 @@
+/* The outer loops of a convolution on the MAC16 unit, whether direct or by Winograd's method.
+ *
+ * The unit multiplies int16, so both operands are widened into scratch memory: the weights of a
+ * block of filters, and the inputs of a block of patches. A patch gives `tile` by `tile` pixels.
+ * Filters are the outer loop, so a share reads each weight from flash once.
+ *
+ * A share's scratch is [each patch's output offset][patches][filters][one window of int8]. */
+#ifndef NESY_MAC16_CONV_H
+#define NESY_MAC16_CONV_H
+
+#include "nesy_window.h"
+
+/* The routines read this by offset. */
+typedef struct {
+    const uint8_t *filters;
+    const int32_t *channels;
+    int32_t filter_count;
+    const uint8_t *patches;
+    int32_t patch_count;
+    int8_t *output;
+    const int32_t *terms;
+} nesy_mac16_block;
+
+typedef void nesy_mac16_conv_expand(uint8_t *filters, const uint8_t *weights, int32_t count);
+typedef void nesy_mac16_conv_gather(uint8_t *patches, const int8_t *corner, int32_t count,
+                                    int32_t row_pitch, int32_t gap);
+/* The corner is an integer because it may lie outside the input. */
+typedef void nesy_mac16_conv_stage(int8_t *window, uintptr_t corner, int32_t top, int32_t left);
+typedef void nesy_mac16_conv_multiply(const nesy_mac16_block *block);
+
+typedef struct {
+    nesy_window window; /* the kernel's size is that of a patch's window */
+    int32_t input_channels, output_channels;
+    int32_t tile, rows, columns;         /* an image has `rows` by `columns` patches */
+    int32_t inner_first, inner_end;      /* the columns whose windows need no padding */
+    int32_t weight_bytes, channel_words; /* of one filter, in `weights` and `channels` */
+    int32_t patch_bytes, filter_block, patch_block;
+    int32_t patches_at, filters_at, window_at, share_bytes;
+    int32_t filter_shares[2][2], patch_shares[2][2]; /* the first and the end */
+    const uint8_t *weights;
+    const int32_t *channels; /* each output channel's rescaling and bias */
+    const int32_t *terms;    /* if not null, what the output holds is added to the result */
+    nesy_mac16_conv_expand *expand;
+    nesy_mac16_conv_gather *gather;
+    nesy_mac16_conv_stage *stage;
+    nesy_mac16_conv_multiply *multiply;
+} nesy_mac16_conv_layer;
+
+NESY_KERNEL void nesy_mac16_patches(const nesy_mac16_conv_layer *layer, const int8_t *input,
+                                    uint8_t *scratch, int32_t first, int32_t count) {
+    const nesy_window *w = &layer->window;
+    const int32_t channels = layer->input_channels, tile = layer->tile;
+    uint8_t *patch = scratch + layer->patches_at;
+    int32_t *place = (int32_t *)(void *)scratch;
+    for (int32_t row = first / layer->columns, column = first % layer->columns; count;
+         row++, column = 0) {
+        /* Where the output's size is odd, the last tile moves back and overlaps its neighbour. */
+        const int32_t batch = row / layer->rows;
+        const int32_t y = nesy_min(row % layer->rows * tile, w->output_height - tile);
+        const int32_t top = y * w->stride_height - w->pad_top;
+        const int32_t bottom = top + (w->kernel_height - 1) * w->dilation_height;
+        const int32_t inner_end = top >= 0 && bottom < w->input_height ? layer->inner_end : 0;
+        const int32_t end = nesy_min(column + count, layer->columns);
+        count -= end - column;
+        if (tile > 1) {
+            const int32_t start = (batch * w->output_height + y) * w->output_width;
+            for (int32_t i = column; i < end; i++) {
+                *place++ =
+                    (start + nesy_min(i * tile, w->output_width - tile)) * layer->output_channels;
+            }
+        }
+        for (int32_t run; column < end; column += run, patch += run * layer->patch_bytes) {
+            const int32_t x = nesy_min(column * tile, w->output_width - tile);
+            const int32_t left = x * w->stride_width - w->pad_left;
+            const int32_t at = ((batch * w->input_height + top) * w->input_width + left) * channels;
+            if (column >= layer->inner_first && column < inner_end) {
+                run = nesy_min(end, inner_end) - column;
+                layer->gather(patch, input + at, run,
+                              w->dilation_height * w->input_width * channels,
+                              (w->dilation_width - 1) * channels);
+            } else {
+                int8_t *window = (int8_t *)scratch + layer->window_at;
+                run = 1;
+                layer->stage(window, (uintptr_t)input + (uintptr_t)at, top, left);
+                layer->gather(patch, window, 1, w->kernel_width * channels, 0);
+            }
+        }
+    }
+}
+
+NESY_KERNEL void nesy_mac16_conv(const nesy_mac16_conv_layer *layer, const int8_t *input,
+                                 int8_t *output, void *memory, unsigned share) {
+    const int32_t *filters = layer->filter_shares[share], *patches = layer->patch_shares[share];
+    uint8_t *scratch = (uint8_t *)memory + share * layer->share_bytes;
+    const int all_resident = patches[1] - patches[0] <= layer->patch_block;
+    nesy_mac16_block block;
+    block.filters = scratch + layer->filters_at;
+    block.patches = scratch + layer->patches_at;
+    block.terms = layer->terms ? layer->terms + 128 : layer->terms;
+    for (int32_t f = filters[0]; f < filters[1]; f += layer->filter_block) {
+        block.channels = layer->channels + f * layer->channel_words;
+        block.filter_count = nesy_min(layer->filter_block, filters[1] - f);
+        layer->expand(scratch + layer->filters_at, layer->weights + f * layer->weight_bytes,
+                      block.filter_count);
+        for (int32_t p = patches[0]; p < patches[1]; p += layer->patch_block) {
+            block.patch_count = nesy_min(layer->patch_block, patches[1] - p);
+            block.output = output + f + (layer->tile > 1 ? 0 : p * layer->output_channels);
+            if (!all_resident || f == filters[0]) {
+                nesy_mac16_patches(layer, input, scratch, p, block.patch_count);
+            }
+            layer->multiply(&block);
+        }
+    }
+}
+
+#endif

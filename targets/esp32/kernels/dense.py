@@ -1,0 +1,65 @@
+"""A fully connected layer of one row. Each weight is used once, so none is widened."""
+
+from __future__ import annotations
+
+from dataclasses import asdict
+
+import numpy as np
+
+from tinynesy.sdk.network.layers import FullyConnected
+from tinynesy.sdk.network.memory import aligned
+from tinynesy.targets.c.network.calls import Kernel, Pointer, Scratch, Struct, Table, Value
+from tinynesy.targets.esp32.kernels.assembly import routines
+from tinynesy.targets.esp32.kernels.sources import Context, ceiling, files, pointers
+
+_ROUND = 8
+"""Weights in one round of the inner loop."""
+_BLOCK = 64
+"""NESY_MAC16_DENSE_BLOCK in nesy_mac16_dense.h."""
+_MIN_CHUNK = 64
+_MIN_MACS = 256
+"""Below this, preparing the input costs more than it saves."""
+
+
+def dense_kernel(layer: FullyConnected, context: Context) -> Kernel | None:
+    if layer.macs < _MIN_MACS:
+        return None
+    depth = layer.weights.shape[1]
+    most = max(_MIN_CHUNK, (context.share_bytes - _ROUND) // (2 * _ROUND) * _ROUND)
+    chunks = ceiling(depth, most)
+    chunk = aligned(ceiling(depth, chunks), _ROUND)
+    weights = np.pad(layer.weights, [(0, 0), (0, aligned(depth, _ROUND) - depth)])
+    sums = weights.sum(axis=1, dtype=np.int64)
+    bias = layer.bias - layer.input_zero_point * sums + 127 * weights[:, 1::2].sum(axis=1)
+    stored = weights.view(np.uint8) ^ np.resize(np.array([0x80, 0], np.uint8), weights.shape[1])
+    shares = context.shares(layer.output_channels)
+    in_order_of_use = [
+        stored[start : min(start + _BLOCK, end), at : at + chunk].ravel()
+        for first, end in shares
+        for start in range(first, end, _BLOCK)
+        for at in range(0, depth, chunk)
+    ]
+    code = routines(context.prefix, "dense")
+    share_bytes = 2 * chunk + _ROUND  # the loads run two words ahead
+    fields: dict[str, Value] = {
+        "depth": depth,
+        "chunk": chunk,
+        "share_bytes": share_bytes,
+        "shares": shares,
+        "weights": Table("weights", np.concatenate(in_order_of_use)),
+        "requantization": {
+            "bias": Table("bias", bias.astype(np.int32)),
+            "multipliers": Table("multipliers", layer.multipliers),
+            "shifts": Table("shifts", layer.shifts),
+            "clamp": asdict(layer.clamp),
+        },
+        **pointers(code, ["prepare", "run"]),
+    }
+    parameters = Struct("nesy_mac16_dense_layer", fields)
+    arguments = parameters, Pointer(layer.inputs[0]), Pointer(layer.output), Scratch()
+    return Kernel(
+        [context.call("nesy_mac16_dense", *arguments)],
+        files("dense", code, ["prepare", "run"]),
+        scratch_bytes=share_bytes * context.cores,
+        slack={layer.inputs[0]: -depth % _ROUND},
+    )

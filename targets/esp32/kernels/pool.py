@@ -1,0 +1,59 @@
+"""Max and average pooling, and a mean or sum over the rows and columns, which is one big window."""
+
+from __future__ import annotations
+
+from dataclasses import asdict
+from typing import Any
+
+from tinynesy.sdk.network.graph import Layer
+from tinynesy.sdk.network.layers import MaxPool, Pool, ReduceSum, Window
+from tinynesy.targets.c.network.calls import Kernel, Pointer, Struct, Value
+from tinynesy.targets.esp32.kernels.assembly import routines
+from tinynesy.targets.esp32.kernels.rescaling import single_rescaling
+from tinynesy.targets.esp32.kernels.sources import Context, files, pointers
+
+_MAX_TAPS = 1 << 20
+"""Twice a sum then fits an int32."""
+
+
+def pool_kernel(layer: Pool, context: Context) -> Kernel | None:
+    kind = "max" if isinstance(layer, MaxPool) else "average"
+    return _kernel(layer, layer.window, layer.channels, context, kind=kind, clamp=layer.clamp)
+
+
+def sum_kernel(layer: ReduceSum, context: Context) -> Kernel | None:
+    low, high = ((x - layer.input_zero_point) * layer.count for x in (-128, 127))
+    rescaling = single_rescaling(low, high, layer.scale, layer.clamp)
+    if rescaling is None:
+        return None
+    window = Window(layer.outer, 1, layer.count, 1, 1, 1, layer.count, 1, 1, 1, 1, 0, 0)
+    start = low - int(rescaling.origins[0])
+    return _kernel(
+        layer, window, layer.inner, context, kind="sum", rescaling=rescaling, start=start
+    )
+
+
+def _kernel(
+    layer: Layer, w: Window, channels: int, context: Context, **arithmetic: Any
+) -> Kernel | None:
+    if w.kernel_height * w.kernel_width > _MAX_TAPS:
+        return None
+    lanes = 4 if channels % 4 == 0 else next(n for n in (3, 2, 1) if channels % n == 0)
+    code = routines(context.prefix, "pool", w=w, channels=channels, lanes=lanes, **arithmetic)
+    rows = w.batches * w.output_height
+    by_rows = rows >= 4 * context.cores
+    fields: dict[str, Value] = {
+        "window": asdict(w),
+        "channels": channels,
+        "row_shares": context.shares(rows) if by_rows else [(0, rows)] * context.cores,
+        "channel_shares": (
+            [(0, channels)] * context.cores if by_rows else context.shares(channels, lanes)
+        ),
+        **pointers(code, ["run"]),
+    }
+    arguments = (
+        Struct("nesy_mac16_pool_layer", fields),
+        Pointer(layer.inputs[0]),
+        Pointer(layer.output),
+    )
+    return Kernel([context.call("nesy_mac16_pool", *arguments)], files("pool", code, ["run"]))
