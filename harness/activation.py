@@ -6,6 +6,7 @@ import shlex
 import signal
 import threading
 import warnings
+from collections.abc import Generator
 from pathlib import Path
 
 import pytest
@@ -39,14 +40,37 @@ def activate(config: pytest.Config) -> None:
 
     collector = config.stash[COLLECTOR] = Collector(session)
     config.pluginmanager.register(collector, "tinynesy-collector")
+    files = _Reports()
+    config.pluginmanager.register(files, "tinynesy-reports")
     if hasattr(config.option, "xmlpath"):
-        config.option.xmlpath = config.option.xmlpath or _fresh(session.folder / JUNIT_FILE)
+        config.option.xmlpath = config.option.xmlpath or files.claim(session.folder / JUNIT_FILE)
         config.pluginmanager.register(JunitReport(config.option.xmlpath), "tinynesy-junit")
     if hasattr(config.option, "htmlpath"):
         if not config.option.htmlpath:
-            config.option.htmlpath = _fresh(session.folder / HTML_FILE)
+            config.option.htmlpath = files.claim(session.folder / HTML_FILE)
             config.option.self_contained_html = True
         config.pluginmanager.register(RunReport(collector), "tinynesy-html")
+
+
+class _Reports:
+    """The files that other plugins write for us. Each is of this run and whole, or is absent."""
+
+    def __init__(self) -> None:
+        self._paths: list[Path] = []
+
+    def claim(self, path: Path) -> str:
+        path.unlink(missing_ok=True)
+        self._paths.append(path)
+        return str(path)
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_sessionfinish(self) -> Generator[None]:
+        try:
+            yield
+        except (OSError, KeyboardInterrupt):
+            for path in self._paths:
+                path.unlink(missing_ok=True)
+            raise
 
 
 def _session(config: pytest.Config, worker: bool, prepare: bool) -> Session:
@@ -106,12 +130,6 @@ def _request(config: pytest.Config) -> Request:
 
 def _path(text: str | None) -> Path | None:
     return Path(text) if text else None
-
-
-def _fresh(path: Path) -> str:
-    """Remove the last run's report, which would pass for this one's if this run were killed."""
-    path.unlink(missing_ok=True)
-    return str(path)
 
 
 def _interrupt_on_sigterm(config: pytest.Config) -> None:

@@ -90,7 +90,7 @@ def _difference_in_kind(now: Metric, before: Metric) -> str | None:
 
 def _not_compared(now: dict[str, Metric], before: dict[str, Metric]) -> dict[str, list[str]]:
     if not before:
-        return {"it has no figures for this board": []}
+        return {"it lacks this board": []}
     reasons = defaultdict(list)
     for name in before:
         if name not in now:

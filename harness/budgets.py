@@ -32,9 +32,10 @@ def _from_percent(value: object) -> object:
 
 
 def _with_unit(value: object) -> object:
-    """Pydantic would read "1,5 MB" and "5 K" as a count of bytes, or not at all."""
+    """Pydantic alone would read "1,5 MB" as one byte, and "50%" as fifty."""
     if isinstance(value, str):
-        number = value.strip().lower().rstrip("kmgib ")
+        value = "".join(value.split())
+        number = value.lower().rstrip("kmgib")
         if not number.replace(".", "", 1).isdecimal():
             raise ValueError('write a size like 262144, "256 KiB" or "1.5 MB"')
     return value

@@ -26,8 +26,8 @@ SESSION: pytest.StashKey[Session] = pytest.StashKey()
 TRIAL: pytest.StashKey[Trial] = pytest.StashKey()
 
 OPTIONS: dict[str, dict[str, Any]] = {
-    "board": {"action": "append", "help": "A board's name or file. Repeatable."},
-    "model": {"help": "A project, a bundled name, a model file, or a build folder."},
+    "board": {"action": "append", "metavar": "BOARD", "help": "A name or a file. Repeatable."},
+    "model": {"metavar": "MODEL", "help": "As for `sdk build`, or a build folder."},
     "lab": {"metavar": "FILE", "help": "Take boards from this lab file."},
     "port": {"action": "append", "metavar": "[BOARD=]PORT", "help": "Use the board on this port."},
     "emulate": {"action": "store_true", "help": "Use emulators in place of boards."},

@@ -72,11 +72,15 @@ class _Driver:
     def pytest_sessionstart(self, session: pytest.Session) -> None:
         session.config.stash[COLLECTOR].on_case = self._print
 
-    def pytest_runtest_makereport(self, item: pytest.Item, call: pytest.CallInfo[None]) -> None:
+    def pytest_runtest_makereport(self, call: pytest.CallInfo[None]) -> None:
         """A target can refuse a request only when it is asked to connect."""
         if call.excinfo and isinstance(call.excinfo.value, InputError):
             self.error = call.excinfo.value
-            item.session.shouldfail = "bad input"
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_logreport(self) -> None:
+        if self.error:  # Before it is recorded, since it is no verdict on the model.
+            pytest.exit("bad input")
 
     def pytest_internalerror(self, excinfo: pytest.ExceptionInfo[BaseException]) -> bool:
         """A full disk, say. The `sdk` command knows how to tell it."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 from typing import Annotated
 
-from pydantic import BeforeValidator, Field, PrivateAttr, model_validator
+from pydantic import Field, PrivateAttr, StringConstraints, model_validator
 
 from tinynesy.sdk.documents import Section, read_toml, validate
 from tinynesy.sdk.errors import InputError
@@ -14,8 +14,7 @@ from tinynesy.sdk.registry import find_board
 FORMAT_VERSION = 1
 MAX_DEVICES = 1000
 
-Text = Annotated[str, BeforeValidator(lambda v: v.strip() if isinstance(v, str) else v)]
-Name = Annotated[Text, Field(min_length=1, max_length=300)]
+Name = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=300)]
 
 
 class Entry(Section):

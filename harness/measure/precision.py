@@ -37,7 +37,8 @@ def check(trial: Trial) -> None:
         worst += errors[np.isfinite(errors)].tolist()
         problems += _problems(name, found, exact.answers[name], errors, bound)
     if worst:
-        trial.metrics.record("error", max(worst), "nats", origin=answers.origin)
+        data = trial.bench.data_facts.id
+        trial.metrics.record("error", max(worst), "nats", origin=answers.origin, data=data)
     if problems:
         raise CheckError(problems[0], problems[1:])
     if not worst:

@@ -13,6 +13,7 @@ FROM_LABELS = (
     "Inputs from real sensors are less reliable, so expect less."
 )
 
+NO_CHANGE = "no change"
 VERDICTS = {"passed": "Passed", "failed": "Failed", "lab": "Broken lab", "incomplete": "Incomplete"}
 OUTCOMES = {"passed": "passed", "failed": "FAILED", "lab": "BROKEN LAB", "skipped": "skipped"}
 
@@ -128,7 +129,7 @@ def show_change(metric: Metric) -> str:
     if metric.baseline is None or (before := metric.baseline.value) is None:
         return ""
     if metric.value == before:
-        return "no change"
+        return NO_CHANGE
     if metric.unit == "fraction":
         return f"{(metric.value - before) * 100:+.2f} points"
     return f"{(metric.value - before) / abs(before):+.1%}" if before else "up from 0"

@@ -41,7 +41,7 @@ class Column:
             if name not in board.metrics
         ]
         return notes + [
-            f"{figures.listed(names) or 'figures'} not compared with the baseline: {reason}"
+            f"the baseline was not used for {figures.listed(names) or 'any figure'}: {reason}"
             for reason, names in board.not_compared.items()
         ]
 

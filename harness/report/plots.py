@@ -85,7 +85,7 @@ def memory(metrics: Mapping[str, Metric]) -> Markup:
         if metric.budget and metric.budget.max is not None and metric.budget.max <= size:
             axes.vlines(metric.budget.max / size, row - 0.42, row + 0.42, INK, linewidth=1.2)
         used, available = (figures.show(name, n, metric.unit) for n in (metric.value, size))
-        axes.text(1.03, row, f"{used} of {available}", va="center", color=MUTED)
+        axes.text(1.03, row, _short(f"{used} of {available}"), va="center", color=MUTED)
     axes.set_xlim(0, 1)
     axes.xaxis.set_major_formatter(PercentFormatter(1))
     return _svg(axes)

@@ -48,7 +48,7 @@ def _row(name: str, metric: Metric) -> list[str]:
     if metric.budget:
         word = "OVER BUDGET:" if metric.over_budget else "budget"
         remarks.append(f"{word} {figures.show_limit(name, metric.budget, metric.unit)}")
-    if change := figures.show_change(metric):
+    if (change := figures.show_change(metric)) and change != figures.NO_CHANGE:
         remarks.append(f"{'REGRESSED' if metric.regressed else 'baseline'}: {change}")
     mark = f" {figures.FROM_LABELS_MARK}" * metric.inputs_from_labels
     value = figures.show(name, metric.value, metric.unit) + mark

@@ -45,4 +45,4 @@ def test_what_could_not_be_compared_is_listed(tmp_path):
         "the origin was hardware and is now emulator": ["moved"],
     }
     other = baseline.applied_to(results({"moved": metric(1)}, board="kv260")).boards["kv260"]
-    assert list(other.not_compared) == ["it has no figures for this board"]
+    assert list(other.not_compared) == ["it lacks this board"]

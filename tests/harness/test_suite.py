@@ -1,6 +1,7 @@
 """The standard suite on the host board, whole and with faults put in."""
 
 import dataclasses
+import errno
 import json
 import shutil
 from collections import Counter
@@ -338,6 +339,17 @@ def test_a_missing_compiler_is_a_broken_lab_with_reports(suite, project, monkeyp
     results = suite(project, status=3, boards=["host"])
     assert {test.outcome for test in results.tests} == {"lab"}
     assert "no-such-compiler" in results.tests[0].message
+
+
+def test_a_full_disk_leaves_no_half_written_report(suite, monkeypatch, tmp_path):
+    def write_half(report, page):
+        report._report_path.write_text(page[:100])
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr("pytest_html.basereport.BaseReport._write_report", write_half)
+    with pytest.raises(OSError, match="No space left"):
+        suite()
+    assert {path.name for path in (tmp_path / "results").iterdir()} == {"results.json", "logs"}
 
 
 def test_sources_without_an_image_are_bad_input(suite, project, tmp_path):

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from tests.support.cli import sdk, sdk_json
-from tests.support.esp32_builds import change_image_byte
+from tests.support.esp32_builds import change_image_byte, copy_build, edit_firmware, recompile
 from tests.support.harness import constant
 from tests.support.links import Board, pty_board
 from tests.support.pynq_remote import remote_board
@@ -59,6 +59,37 @@ def test_a_wrong_weight_in_the_firmware_fails_and_its_layer_is_named(project, tm
     messages = {test.name: test.message for test in results.tests if test.outcome == "failed"}
     assert "firmware.bin" in messages["test_files"]
     assert "at layer 1 of 'cnn', conv_2d_1" in messages["test_agreement"]
+
+
+def with_code(original, folder, statement):
+    """Return a copy of a build whose firmware runs one more statement in each inference."""
+    copy, anchor = copy_build(original, folder), "int status = NESY_OK;"
+    edit_firmware(copy, "model/nesy.c", anchor, anchor + statement)
+    return recompile(copy).folder
+
+
+def test_firmware_that_is_ten_percent_slower_fails_against_its_baseline(
+    atom_build, suite, tmp_path
+):
+    options = {"emulate": True, "data": None}
+    before = suite(atom_build.folder, folder=tmp_path / "before", **options)
+    turns = round(before.boards["atom-m5"].metrics["instructions"].value / 10 / 2)
+    spin = f'int n = {turns}; __asm__ volatile("1: addi %0, %0, -1; bnez %0, 1b" : "+r"(n));'
+    slower = with_code(atom_build, tmp_path / "slower", spin)
+    results = suite(slower, status=1, baseline=tmp_path / "before", **options)
+    outcomes = {test.name: test for test in results.tests}
+    assert outcomes["test_agreement"].outcome == "passed"
+    assert outcomes["test_latency"].outcome == "failed"
+    assert outcomes["test_latency"].message.splitlines()[0].endswith("(+10.0%)")
+
+
+def test_a_crash_is_a_failure_with_its_cause_and_function(atom_build, suite, tmp_path):
+    crashing = with_code(atom_build, tmp_path / "crashing", '__asm__ volatile("ill");')
+    results = suite(crashing, status=1, emulate=True)
+    (crashed,) = (test for test in results.tests if test.name == "test_agreement")
+    assert "IllegalInstruction in nesy_run_with" in crashed.message
+    assert "crash" in (tmp_path / "results" / crashed.log).read_text()
+    assert "lab" not in {test.outcome for test in results.tests}
 
 
 def test_a_blank_board_is_scanned_flashed_once_and_missed_when_unplugged(atom_build, tmp_path):
