@@ -14,24 +14,24 @@ from tinynesy.sdk.circuit.inference import posteriors
 from tinynesy.sdk.circuit.io import read_circuit
 from tinynesy.sdk.circuit.query import Query
 from tinynesy.sdk.errors import InputError, suggest
-from tinynesy.sdk.model_files import is_program
 from tinynesy.sdk.network.graph import Network
 from tinynesy.sdk.network.reader import read_tflite
 from tinynesy.sdk.project import FeedSection, NetworkSection, Project, QuerySection
 from tinynesy.sdk.selection import Selector
 from tinynesy.sdk.stack import Stack, StackNetwork, StackQuery
-from tinynesy.sdk.wiring import Feed, OutsideInput, Wiring
+from tinynesy.sdk.wiring import Feed, OutsideInput, Wiring, gives_probabilities
 
 
-def assemble(project: Project) -> Stack:
+def assemble(project: Project, draft: bool = False) -> Stack:
+    """A `draft` takes the rules as they are before fitting, which is enough to wire them."""
     # Networks of one file are one object, so that a target stores their weights once.
     read = functools.cache(read_tflite)
     networks = {
         name: _network(project, name, section, read) for name, section in project.networks.items()
     }
     wiring, queries = None, {}
-    if path := project.symbolic_file:
-        circuit, project = _circuit(path, project)
+    if project.symbolic_file:
+        circuit, project = _circuit(project, draft)
         selector = Selector(circuit.variables)
         wiring = _wiring(project, circuit, selector, networks)
         project = _with_default_queries(project)
@@ -66,13 +66,15 @@ def _network(
     return StackNetwork(network, tuple(classes), tuple(sources), mean, std)
 
 
-def _circuit(path: Path, project: Project) -> tuple[Circuit, Project]:
+def _circuit(project: Project, draft: bool) -> tuple[Circuit, Project]:
     """Return the circuit, and the project with a program's own evidence and queries added."""
-    if not is_program(path):
-        return read_circuit(path), project
+    if project.circuit:
+        return read_circuit(project.file(project.circuit)), project
     from tinynesy.sdk.logic.api import program_circuit
 
-    compiled = program_circuit(path)
+    rules = project.rules if draft else None
+    path = project.file(rules) if rules else project.fitted_program()
+    compiled = program_circuit(path, draft=True) if rules else program_circuit(path)
     variables = compiled.circuit.variables
     evidence = {variables[v].name: variables[v].states[state] for v, state in compiled.evidence}
     queries = project.queries
@@ -196,7 +198,11 @@ def _query(
     by_default = section.kind not in ("likelihood", "marginal")
     soft = bool(wiring.feeds) and (by_default if section.soft is None else section.soft)
     for feed in wiring.feeds if soft else ():
-        _check_probabilities(place, feed)
+        if not gives_probabilities(feed.tensor):
+            raise InputError(
+                f"{place} needs probabilities, and {feed.network}'s output goes outside 0 to 1",
+                hint="end the network in a softmax or a sigmoid, or set soft = false",
+            )
     first = wiring.feeds[0].network if wiring.feeds else next(iter(networks), None)
     classes = networks[first].classes if first else ()
     outcomes = selector.outcomes(f"{place}.outcomes", section.outcomes or [], classes)
@@ -216,18 +222,6 @@ def _query(
     variables = tuple(item.variable for item in chosen)
     query = Query(section.kind, pairs, bool(exclusive), variables, wiring.unobserved(soft), soft)
     return StackQuery(query, labels, section.threshold, section.format)
-
-
-def _check_probabilities(place: str, feed: Feed) -> None:
-    if feed.tensor.dtype.kind == "f":
-        return
-    limits = np.iinfo(feed.tensor.dtype)
-    low, high = ((q - feed.tensor.zero_point) * feed.tensor.scale for q in (limits.min, limits.max))
-    if low < -0.01 or high > 1.01:
-        raise InputError(
-            f"{place} needs probabilities, and {feed.network} gives {low:.3g} to {high:.3g}",
-            hint="end the network in a softmax or a sigmoid, or set soft = false",
-        )
 
 
 def _check_names(stack: Stack) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import hashlib
 import json
 from importlib import metadata
@@ -139,20 +140,18 @@ def _build_id(
 ) -> str:
     """Digest all that the output depends on, and nothing about where the files are."""
     described = [project.model_dump(), options.model_dump(), toolchain]
-    digest = hashlib.sha256(json.dumps(described, default=str).encode())
-    networks = [project.file(network.file) for network in project.networks.values()]
-    inputs = [board.path, *networks, project.symbolic_file, project.test_data]
-    for path in [*filter(None, inputs), *_sdk_files()]:
+    digest = hashlib.sha256(json.dumps(described, default=str).encode() + _sdk_digest())
+    for path in [board.path, *project.model_files()]:
         digest.update(hashlib.sha256(read_bytes(path, MAX_MODEL_BYTES)).digest())
     return digest.hexdigest()[:16]
 
 
-def _sdk_files() -> list[Path]:
+@functools.cache
+def _sdk_digest() -> bytes:
     """The version alone would miss a change to a checkout that is installed as editable."""
-    package = Path(tinynesy.__file__).parent
-    return [
-        path
-        for folder in ("sdk", "targets")
-        for path in sorted((package / folder).rglob("[!.]*"))
-        if path.suffix != ".pyc" and path.is_file()
-    ]
+    package, digest = Path(tinynesy.__file__).parent, hashlib.sha256()
+    for folder in ("sdk", "targets"):
+        for path in sorted((package / folder).rglob("[!.]*")):
+            if path.parent.name != "__pycache__" and path.is_file():
+                digest.update(path.read_bytes())
+    return digest.digest()

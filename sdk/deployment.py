@@ -78,8 +78,8 @@ def _packed(records: Records) -> bytes:
 
 def deploy(stack: Stack, options: BuildOptions, fabric: bool = False) -> Deployment:
     """Plan each query. The options' format and evaluator are the likelihood's, if there is one."""
-    circuit = stack.circuit
-    if circuit is None:
+    wiring = stack.wiring
+    if wiring is None:
         if options.format != "auto":
             raise InputError(f"{stack.name} has no circuit, so --format does not apply to it")
         return Deployment(stack, {})
@@ -89,12 +89,13 @@ def deploy(stack: Stack, options: BuildOptions, fabric: bool = False) -> Deploym
         chosen = options if name in (likelihoods or stack.queries) else BuildOptions()
         try:
             plans[name] = plan_query(
-                circuit,
+                wiring.circuit,
                 entry.query,
                 format=chosen.format if chosen.format != "auto" else entry.format or "auto",
                 fabric=fabric,
                 max_error=options.max_error,
                 evaluator=chosen.evaluator,
+                soft_range=(min((feed.floor for feed in wiring.feeds), default=1.0), 1.0),
             )
         except InputError as error:
             raise InputError(

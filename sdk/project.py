@@ -9,11 +9,13 @@ from pydantic import BeforeValidator, Field, PrivateAttr, model_validator
 
 from tinynesy.sdk.circuit.query import QueryKind
 from tinynesy.sdk.documents import Section, read_toml, validate
+from tinynesy.sdk.errors import InputError
 from tinynesy.sdk.model_files import has_suffix, is_program, locate
 
 FORMAT_VERSION = 1
 MAX_NETWORKS = 32
 MAX_QUERIES = 64
+DATA_SUFFIXES = (".npz", ".npy", ".csv", ".tsv", ".data")
 
 T = TypeVar("T")
 OneOrMore: TypeAlias = Annotated[
@@ -66,14 +68,21 @@ class QuerySection(Section):
 
 
 class DataSection(Section):
-    test: FileName | None = Field(None, pattern=r"(?i)\.(npz|npy|csv|tsv|data)$")
+    test: FileName | None = None
     inputs_by_label: dict[str, list[str]] | None = None
+
+    @model_validator(mode="after")
+    def _is_one_file(self) -> DataSection:
+        if self.test and not has_suffix(Path(self.test), DATA_SUFFIXES):
+            raise ValueError("'test' must end in " + ", ".join(DATA_SUFFIXES))
+        return self
 
 
 class Project(Section):
     format_version: int = FORMAT_VERSION
     name: Name
     program: FileName | None = None
+    rules: FileName | None = None
     circuit: FileName | None = None
     inputs: OneOrMore[str] | None = None
     prediction: str | None = None
@@ -91,6 +100,10 @@ class Project(Section):
     def _has_the_parts_that_it_wires(self) -> Project:
         if self.program and self.circuit:
             raise ValueError("give 'program' or 'circuit', not both")
+        if self.rules and Path(self.program or self.rules) == Path(self.rules):
+            raise ValueError("'rules' needs 'program', another file, to hold them once fitted")
+        if self.rules and Path(self.rules).suffix != Path(self.program or "").suffix:
+            raise ValueError("'rules' and 'program' must end alike, since that sets the dialect")
         if not (self.program or self.circuit):
             if not self.networks:
                 raise ValueError("a project needs a network, a program or a circuit")
@@ -112,6 +125,23 @@ class Project(Section):
     @property
     def test_data(self) -> Path | None:
         return self.file(self.data.test) if self.data.test else None
+
+    def model_files(self) -> list[Path]:
+        """Return every file that a build reads."""
+        files = [self.file(network.file) for network in self.networks.values()]
+        if self.program:
+            from tinynesy.sdk.logic.sources import program_files
+
+            files += program_files(self.fitted_program())
+        return files + [self.file(name) for name in (self.circuit, self.data.test) if name]
+
+    def fitted_program(self) -> Path:
+        path = self.file(self.program or "")
+        if self.rules and not path.exists():
+            raise InputError(
+                f"{path} does not exist yet", hint=f"`sdk calibrate` fits {self.rules} to make it"
+            )
+        return path
 
     def file(self, name: str) -> Path:
         return self._path.parent / name

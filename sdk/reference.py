@@ -34,8 +34,9 @@ class Reference:
     answers: dict[str, Answer]
 
 
-def reference(stack: Stack, inputs: Records) -> Reference:
-    outputs = network_outputs(stack, inputs)
+def reference(stack: Stack, inputs: Records, outputs: Records | None = None) -> Reference:
+    """Give `outputs` where the networks' part of them is known already."""
+    outputs = network_outputs(stack, inputs) if outputs is None else outputs
     answers = {}
     if wiring := stack.wiring:
         for name, entry in stack.queries.items():

@@ -5,16 +5,30 @@ from __future__ import annotations
 import math
 import time
 from dataclasses import asdict
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from tinynesy.sdk.build_folder import Build
 from tinynesy.sdk.circuit.query import Status
-from tinynesy.sdk.device import Device, Records
+from tinynesy.sdk.device import Connection, Device, Records
 from tinynesy.sdk.progress import progress
-from tinynesy.sdk.samples import Samples
+from tinynesy.sdk.samples import Samples, read_samples
 from tinynesy.sdk.stack import Stack
+
+
+def run(
+    build: Build,
+    data: str | Path | None = None,
+    *,
+    limit: int | None = None,
+    connection: Connection | None = None,
+) -> list[dict[str, Any]]:
+    """Run a build on a data file, or on seeded vectors, and return a dictionary for each sample."""
+    samples = read_samples(build.stack, data, limit)
+    with build.open(connection) as device:
+        return run_samples(build, device, samples)
 
 
 def run_samples(build: Build, device: Device, samples: Samples) -> list[dict[str, Any]]:
@@ -69,10 +83,7 @@ def _decode(stack: Stack, output: np.void) -> dict[str, Any]:
         result |= {"prediction": best, "class": stack.classes[best]}
         result["posterior"] = float(verdict["probabilities"][best])
 
-    likelihoods = (
-        n for n, q in stack.queries.items() if q.query.kind in ("likelihood", "marginal")
-    )
-    if "log_probability" in (likelihood := answers.get(next(likelihoods, ""), {})):
+    if "log_probability" in (likelihood := answers.get(stack.likelihood or "", {})):
         result["log_likelihood"] = likelihood["log_probability"]
     if flags := [answer["consistent"] for answer in answers.values() if "consistent" in answer]:
         result["consistent"] = all(flags)

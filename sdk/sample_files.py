@@ -3,10 +3,7 @@
 from __future__ import annotations
 
 import warnings
-import zipfile
-import zlib
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -14,17 +11,18 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from tinynesy.sdk.cells import match_name, name_matcher
 from tinynesy.sdk.circuit.circuit import MISSING
-from tinynesy.sdk.circuit.observations import match_name
+from tinynesy.sdk.circuit.observations import COUNT, parse_count
 from tinynesy.sdk.device import Records
 from tinynesy.sdk.errors import InputError, NesyWarning, suggest
-from tinynesy.sdk.files import MIB, check_file, show_bytes
+from tinynesy.sdk.files import check_file
+from tinynesy.sdk.network.arrays import MAX_ARRAY_BYTES, read_npy, read_npz
 from tinynesy.sdk.network.graph import Tensor
 from tinynesy.sdk.preprocessing import PICTURE_SUFFIXES, has_shape, read_picture
 from tinynesy.sdk.stack import Stack
 from tinynesy.sdk.tables import read_table
 
-MAX_ARRAY_BYTES = 2048 * MIB
 MAX_REPEATED_ROWS = 1_000_000
 TABLE_SUFFIXES = (".csv", ".tsv", ".data", ".txt")
 LABEL_NAMES = ("labels", "label")
@@ -70,7 +68,7 @@ def read_columns(stack: Stack, path: Path, limit: int | None) -> Columns:
         return _pictures(stack, path, limit)
     check_file(path, MAX_ARRAY_BYTES)
     if suffix == ".npz":
-        return array_columns(stack, _read_npz(path), str(path), limit)
+        return array_columns(stack, read_npz(path), str(path), limit)
     if suffix in TABLE_SUFFIXES:
         return _table(stack, path, limit)
     raise InputError(
@@ -84,9 +82,7 @@ def read_raw(stack: Stack, path: Path, limit: int | None) -> Records:
     tensors = [(n, i, t) for n, part in stack.networks.items() for i, t in enumerate(part.inputs)]
     if not tensors:
         raise InputError(f"{path}: the model has no network", hint="give a table of its variables")
-    check_file(path, MAX_ARRAY_BYTES)
-    with _numpy_errors(path):
-        values = np.lib.format.open_memmap(path, mode="r")
+    values = read_npy(path)
     first, size = tensors[0][2], sum(tensor.size for _, _, tensor in tensors)
     if any(tensor.dtype != values.dtype for _, _, tensor in tensors):
         raise InputError(
@@ -163,10 +159,11 @@ def _roles(
     stack: Stack, source: str, names: Sequence[str], ignore_unknown: bool = False
 ) -> dict[tuple[str, int], str]:
     known = _known_names(stack)
+    find = name_matcher(known)
     roles: dict[tuple[str, int], str] = {}
     unknown = []
     for name in names:
-        if (match := name if name in known else match_name(name, known)) is None:
+        if (match := find(name)) is None:
             unknown.append(name)
         elif (other := roles.get(known[match])) is not None:
             raise InputError(f"{source}: '{other}' and '{name}' are the same input")
@@ -183,28 +180,8 @@ def _roles(
     return roles
 
 
-@contextmanager
-def _numpy_errors(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except (ValueError, EOFError, MemoryError, zipfile.BadZipFile, zlib.error) as error:
-        raise InputError(f"{path} cannot be read as NumPy arrays: {error}") from None
-
-
-def _read_npz(path: Path) -> dict[str, NDArray[Any]]:
-    with _numpy_errors(path), zipfile.ZipFile(path) as archive:
-        if sum(member.file_size for member in archive.infolist()) > MAX_ARRAY_BYTES:
-            raise InputError(
-                f"{path} unpacks to more than {show_bytes(MAX_ARRAY_BYTES)}, the limit"
-            )
-        return {
-            name.removesuffix(".npy"): np.lib.format.read_array(archive.open(name))
-            for name in archive.namelist()
-        }
-
-
 def _table(stack: Stack, path: Path, limit: int | None) -> Columns:
-    table = read_table(path, _known_names(stack))
+    table = read_table(path, [*_known_names(stack), COUNT])
     if not table.rows:
         raise InputError(f"{path} has no rows")
     names = table.columns or tuple(outside.name for outside in stack.outside_inputs)
@@ -214,21 +191,22 @@ def _table(stack: Stack, path: Path, limit: int | None) -> Columns:
             [f"it has {len(table.rows[0])} columns, and the model {len(names)} outside inputs"],
             hint=suggest("", [*_sources(stack), *names]),
         )
-    counted = [name for name in names if name.casefold() == "count"]
-    counted = [] if match_name("count", _known_names(stack)) else counted
+    position = {name: index for index, name in enumerate(names)}
+    counted = [name for name in names if name.casefold() == COUNT]
+    counted = [] if match_name(COUNT, _known_names(stack)) else counted
     roles = _roles(stack, str(path), [name for name in names if name not in counted])
     if ("stacked", 0) in roles:
         raise InputError(f"{path} needs a column for each of " + ", ".join(_sources(stack)))
     cells, lines = np.array(table.rows, object), np.array(table.lines)
     if counted:
-        counts = Column(cells[:, names.index(counted[0])], lambda row: f"{path}:{lines[row]}")
-        rows = _repeated_rows(path, counts.parse(_count), limit)
+        counts = Column(cells[:, position[counted[0]]], lambda row: f"{path}:{lines[row]}")
+        rows = _repeated_rows(path, counts.parse(parse_count), limit)
         cells, lines = cells[rows], lines[rows]
     cells = cells[:limit]
 
     def column(role: tuple[str, int]) -> Column:
         name = roles[role]
-        return Column(cells[:, names.index(name)], lambda row: f"{path}:{lines[row]}: {name}")
+        return Column(cells[:, position[name]], lambda row: f"{path}:{lines[row]}: {name}")
 
     def pictures(name: str, tensor: Tensor) -> NDArray[np.uint8]:
         files = column(("tensor", _sources(stack).index(name)))
@@ -240,12 +218,6 @@ def _table(stack: Stack, path: Path, limit: int | None) -> Columns:
     labels = column(("labels", 0)) if ("labels", 0) in roles else None
     inputs = {role[1]: column(role) for role in roles if role[0] == "input"}
     return Columns(len(cells), pictures, labels, inputs)
-
-
-def _count(text: str) -> int:
-    if not text.isdecimal() or len(text) > 12:
-        raise ValueError(f"the count '{text}' is not a whole number")
-    return int(text)
 
 
 def _repeated_rows(path: Path, counts: NDArray[np.int64], limit: int | None) -> NDArray[np.intp]:

@@ -10,8 +10,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from tinynesy.sdk.cells import match_name, name_matcher
 from tinynesy.sdk.circuit.circuit import MISSING
-from tinynesy.sdk.circuit.observations import match_name, parse_state
+from tinynesy.sdk.circuit.observations import parse_state
 from tinynesy.sdk.device import Records
 from tinynesy.sdk.errors import InputError, suggest
 from tinynesy.sdk.preprocessing import preprocess
@@ -118,10 +119,11 @@ def _labels(stack: Stack, column: Column) -> NDArray[np.int64]:
             f"{column.place(0)}: the model predicts nothing that a label could check",
             hint="name a posterior query as `prediction` in nesy.toml",
         )
+    find = name_matcher(classes)
     numbered = any(name.isdigit() for name in classes)
 
     def parse(text: str) -> int:
-        if (name := match_name(text, classes)) is not None:
+        if (name := find(text)) is not None:
             return classes.index(name)
         if not numbered and text.isdecimal() and int(text) < len(classes):
             return int(text)

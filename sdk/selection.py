@@ -6,8 +6,9 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from tinynesy.sdk.cells import name_matcher
 from tinynesy.sdk.circuit.circuit import Variable
-from tinynesy.sdk.circuit.observations import match_name, parse_state
+from tinynesy.sdk.circuit.observations import parse_state
 from tinynesy.sdk.errors import InputError, suggest
 
 
@@ -24,6 +25,7 @@ class Selector:
     def __init__(self, variables: Sequence[Variable]) -> None:
         self._variables = variables
         self._index = {v.name: i for i, v in enumerate(variables) if not v.hidden}
+        self._match = name_matcher(self._index)
 
     def select(
         self, place: str, patterns: Sequence[str], classes: Sequence[str] = ()
@@ -78,9 +80,6 @@ class Selector:
         if index < 0:
             raise InputError(f"{place}: '{text}' names no state")
         return Selected(label or text, self._index[name], index)
-
-    def _match(self, text: str) -> str | None:
-        return text if text in self._index else match_name(text, self._index)
 
     def _expand(self, place: str, text: str, classes: Sequence[str]) -> Iterator[Selected]:
         if text in self._index:

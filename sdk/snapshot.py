@@ -17,7 +17,7 @@ CIRCUIT_FILE = "circuit.pc.json"
 def write_snapshot(stack: Stack, folder: Path) -> None:
     project = stack.project
     folder.mkdir()
-    content = project.model_dump(exclude_none=True, exclude={"program"})
+    content = project.model_dump(exclude_none=True, exclude={"program", "rules"})
     copies: dict[Path, str] = {}
     for network in content["networks"].values():
         source = project.file(network["file"])

@@ -79,6 +79,12 @@ class Stack:
             return self.networks[self.predictor].classes
         return self.queries[self.predictor].labels
 
+    @property
+    def likelihood(self) -> str | None:
+        """The first query whose answer is the probability of the evidence alone."""
+        kinds = ("likelihood", "marginal")
+        return next((name for name, q in self.queries.items() if q.query.kind in kinds), None)
+
     @cached_property
     def corrector(self) -> str | None:
         """The first posterior over the stack's classes, which has the last word on a prediction."""

@@ -39,6 +39,15 @@ class Feed:
         return values
 
 
+def gives_probabilities(tensor: Tensor) -> bool:
+    """Return whether a tensor's range is within 0 to 1. A float one has no range to go by."""
+    if tensor.dtype.kind == "f":
+        return True
+    limits = np.iinfo(tensor.dtype)
+    low, high = ((q - tensor.zero_point) * tensor.scale for q in (limits.min, limits.max))
+    return low >= -0.01 and high <= 1.01
+
+
 @dataclass(frozen=True)
 class OutsideInput:
     name: str

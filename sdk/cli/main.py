@@ -15,7 +15,7 @@ from tinynesy.sdk.errors import NesyError, NesyWarning
 from tinynesy.sdk.progress import show_progress
 
 BUILT_IN = (
-    *("init", "build", "run", "flash", "monitor", "boards", "doctor", "quantize"),
+    *("init", "calibrate", "build", "run", "flash", "monitor", "boards", "doctor", "quantize"),
     *("query", "events", "fit", "score", "induce", "learn", "inspect"),
 )
 """Each is the function of that name in the module of that name."""

@@ -58,7 +58,7 @@ Format = Annotated[
     _choice(
         "--format",
         "FORMAT",
-        "The likelihood's number format: auto, float64, root32, root16, log16 or scaled32.",
+        "The likelihood's number format: auto, float64, root32, root16, log16, scaled32 or uniform32.",
     ),
 ]
 MaxError = Annotated[
@@ -101,3 +101,10 @@ def connection(
     if emulate and port:
         raise InputError("give --emulate or --port, not both")
     return Connection(port=port, emulate=emulate, baud=baud, **others)
+
+
+def numbers(flag: str, text: str | None) -> list[float]:
+    try:
+        return [float(item) for item in text.split(",")] if text else []
+    except ValueError:
+        raise InputError(f"{flag} takes numbers with commas between, not '{text}'") from None

@@ -1,0 +1,58 @@
+from __future__ import annotations
+
+import shlex
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from tinynesy.sdk.cli.options import numbers
+from tinynesy.sdk.errors import InputError
+
+
+def init(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="The project's folder.")],
+    files: Annotated[
+        list[Path] | None,
+        typer.Argument(
+            metavar="[FILE]...",
+            help="A .tflite network, a program or a circuit, and labelled test data.",
+        ),
+    ] = None,
+    example: Annotated[
+        str | None, typer.Option(help="Without files: cifar10 or digit-sum (the default).")
+    ] = None,
+    classes: Annotated[
+        str | None, typer.Option(metavar="A,B,...", help="The network's outputs, in order.")
+    ] = None,
+    feed: Annotated[
+        str | None,
+        typer.Option(metavar="PATTERN", help="The variables of the outputs, as in sees({class})."),
+    ] = None,
+    mean: Annotated[
+        str | None, typer.Option(metavar="M[,M,M]", help="The network takes (value - mean) / std.")
+    ] = None,
+    std: Annotated[str | None, typer.Option(metavar="S[,S,S]", help="See --mean.")] = None,
+) -> None:
+    """Start a project, with a test, around your files or from a bundled example.
+
+    Example: sdk init shapes model.tflite rules.lp test.npz --classes square,ring,cross
+    """
+    from tinynesy.sdk.project import read_project
+    from tinynesy.sdk.scaffold import project
+
+    if files and example:
+        raise InputError("give files or --example, not both")
+    if files:
+        names = [name.strip() for name in classes.split(",")] if classes else []
+        choices = project.Choices(names, feed, numbers("--mean", mean), numbers("--std", std))
+        written = project.from_files(folder, files, choices)
+    elif classes or feed or mean or std:
+        raise InputError("--classes, --feed, --mean and --std describe your own files: name them")
+    else:
+        written = project.from_example(folder, example or "digit-sum")
+    print(f"Wrote {', '.join(written)} in {folder}")
+    quoted = shlex.quote(str(folder))
+    if files and read_project(folder).rules:
+        print(f"The rules have probabilities to learn: sdk calibrate {quoted} DATA")
+    print(f"Next: sdk test {quoted} --board atom-m5 --emulate")

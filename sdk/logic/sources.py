@@ -1,0 +1,27 @@
+"""What can be said of a program's files without grounding it."""
+
+from __future__ import annotations
+
+import warnings
+from pathlib import Path
+
+from tinynesy.sdk.errors import NesyWarning
+from tinynesy.sdk.logic.parser import parse, read_source
+from tinynesy.sdk.logic.syntax import Syntax
+
+
+def program_files(path: Path) -> list[Path]:
+    """Return the program, then every file that it includes."""
+    return [path, *(Path(source.name) for _, sources in _parse(path).includes for source in sources)]
+
+
+def needs_fitting(path: Path) -> bool:
+    annotations = _parse(path).annotations
+    return any(p.learned for annotation in annotations for p in annotation.probabilities)
+
+
+def _parse(path: Path) -> Syntax:
+    with warnings.catch_warnings():
+        # Whoever compiles the program will give the same warnings.
+        warnings.simplefilter("ignore", NesyWarning)
+        return parse(read_source(path))

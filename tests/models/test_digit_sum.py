@@ -1,0 +1,21 @@
+import numpy as np
+import pytest
+
+from tinynesy import Connection, build, run
+
+
+def test_the_sum_is_the_convolution_of_the_two_softmax_outputs(tmp_path):
+    built = build("digit-sum", "atom-m5", output=tmp_path / "out")
+    results = run(built, built.stack.project.test_data, connection=Connection(emulate=True))
+    for result in results:
+        outputs = (np.array(result["outputs"][side][0]) for side in ("left", "right"))
+        expected = np.convolve(*(np.maximum(output + 128, 0.5) for output in outputs))
+        probabilities = result["queries"]["sum"]["probabilities"]
+        assert list(probabilities) == [str(total) for total in range(19)]
+        assert [*probabilities.values()] == pytest.approx([*expected / expected.sum()], abs=1e-6)
+    assert np.mean([result["prediction"] == result["label"] for result in results]) >= 0.93
+
+
+def test_two_networks_of_one_file_share_their_weights(tmp_path):
+    sources = build("digit-sum", "host", output=tmp_path / "out").folder / "src"
+    assert [path.name for path in sources.glob("*network*.h")] == ["nesy_network0.h"]

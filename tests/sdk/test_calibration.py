@@ -1,0 +1,41 @@
+import numpy as np
+import pytest
+
+from tests.support.cli import sdk, sdk_json
+from tests.support.projects import snapshot
+from tinynesy import InputError, Program, build, calibrate, run
+
+PROJECT = '# my comment\nrules = "rules.lp"\nprogram = "fitted.lp"\n'
+
+
+@pytest.fixture
+def project(tmp_path):
+    (tmp_path / "nesy.toml").write_text(PROJECT)
+    (tmp_path / "rules.lp").write_text("rain:?.\nwet:? :- rain.\nwet:? :- not rain.\n")
+    (tmp_path / "days.csv").write_text("rain,wet,count\n1,1,270\n1,0,30\n0,1,14\n0,0,686\n")
+    return tmp_path
+
+
+@pytest.mark.parametrize(("allowed", "flagged"), [(0, 0), (0.02, 14), (0.05, 44), (0.4, 314)])
+def test_the_device_flags_as_many_samples_as_is_allowed_and_no_more(project, allowed, flagged):
+    done = calibrate(project, project / "days.csv", false_alarms=allowed)
+    assert done.false_alarms == pytest.approx(flagged / 1000)
+    results = run(build(project, "host", output=project / "out"), project / "days.csv")
+    assert sum(not result["consistent"] for result in results) == flagged
+
+
+def test_the_rules_are_fitted_and_the_users_text_is_kept(project):
+    assert "sdk calibrate" in sdk("build", project, "--board", "host", cwd=project, status=2).stderr
+    printed = sdk_json("calibrate", project, project / "days.csv")
+    assert printed["threshold"] == pytest.approx(np.log([0.03, 0.27]).mean(), abs=0.01)
+    fitted = Program.read(project / "fitted.lp")
+    assert fitted.query("wet", evidence={"rain": True})["wet"] == pytest.approx(0.9, abs=1e-3)
+    assert (project / "nesy.toml").read_text().startswith(PROJECT)
+
+
+def test_data_that_cannot_set_a_threshold_changes_nothing(project):
+    (project / "days.csv").write_text("rain,wet\n1,1\n0,?\n")
+    before = snapshot(project)
+    with pytest.raises(InputError, match="lacks some outside inputs"):
+        calibrate(project, project / "days.csv")
+    assert snapshot(project) == before
