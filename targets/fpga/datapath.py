@@ -21,6 +21,7 @@ from tinynesy.targets.fpga.dataflow import (
 from tinynesy.targets.fpga.footprint import Footprint, adder_luts, multiplier_luts
 from tinynesy.targets.fpga.latency import ADDER_LATENCY, multiplier_latency
 
+CYCLES_PER_LUT = 32
 MAX_GUARDS = 8
 """Keeps the search for a deciding variable linear on very wide products."""
 
@@ -55,7 +56,12 @@ class Datapath:
         count = Counter(self.units)
         operators = count[Unit.MULTIPLIER] * multiplier_luts(self.number)
         operators += count[Unit.ADDER] * adder_luts(self.number)
-        return Footprint(operators + 2 * len(self.units))
+        waits: dict[int, int] = {}
+        for node, cycle in zip(self.flow.nodes, self.starts, strict=True):
+            if isinstance(node, Indicator):
+                waits[node.variable] = max(cycle, waits.get(node.variable, 0))
+        delays = sum(len(self.flow.fields[v]) * cycles for v, cycles in waits.items())
+        return Footprint(operators + delays // CYCLES_PER_LUT + len(self.units))
 
 
 def schedule_datapath(flow: Dataflow, number: Floating) -> Datapath:

@@ -122,10 +122,10 @@ class FpgaDevice(Device):
         if not fabric:
             return DeviceInfo(self._processor, *names, "ns", 1e9, "C alone; nothing is in fabric")
         about = f"design {self._design['design_id']} through pynq {fabric['pynq']}"
-        if self._processor == "hardware":
-            return DeviceInfo("hardware", *names, "ns", 1e9, about)
-        about += f" at {address}" if address else " in Verilator"
         origin: Origin = "simulator" if fabric["simulated"] else "hardware"
+        if self._processor == "hardware":
+            return DeviceInfo(origin, *names, "ns", 1e9, about)
+        about += f" at {address}" if address else " in Verilator"
         return DeviceInfo(origin, *names, "cycles", self._fabric_hz, f"{about}; C on the host")
 
     def _run(self, records: Any, checksums: bool = False) -> tuple[Records, dict[str, Any]]:

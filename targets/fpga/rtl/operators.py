@@ -6,11 +6,8 @@ A result that is too large is infinity, and zero times infinity is zero.
 
 from __future__ import annotations
 
-from typing import ClassVar
-
 from amaranth.hdl import (
     Cat,
-    ClockDomain,
     ClockSignal,
     Const,
     Instance,
@@ -20,7 +17,6 @@ from amaranth.hdl import (
     Value,
     signed,
 )
-from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
 from tinynesy.targets.fpga.arithmetic import Floating
@@ -30,11 +26,10 @@ from tinynesy.targets.fpga.latency import (
     multiplier_latency,
     multiplier_rows,
 )
-from tinynesy.targets.fpga.rtl.pipeline import delay, register
+from tinynesy.targets.fpga.rtl.pipeline import Part, delay, register
 
 
-class Operator(wiring.Component):
-    module: ClassVar[str]
+class Operator(Part):
     latency: int
 
     def __init__(self, number: Floating) -> None:
@@ -44,18 +39,11 @@ class Operator(wiring.Component):
 
     @classmethod
     def place(cls, m: Module, name: str, a: Value, b: Value) -> Signal:
-        """Add an instance by name, so that every tool works on the operator only once."""
         y = Signal(len(a), name=name)
         m.submodules[f"{name}_op"] = Instance(
             cls.module, i_clock=ClockSignal(), i_a=a, i_b=b, o_y=y
         )
         return y
-
-    def _module(self) -> Module:
-        m = Module()
-        m.domains.sync = domain = ClockDomain(reset_less=True)
-        m.d.comb += domain.clk.eq(self.clock)
-        return m
 
     def _split(self, word: Value) -> tuple[Value, Value]:
         """Return the exponent and the significand."""
@@ -103,7 +91,7 @@ class Multiplier(Operator):
         self.latency = multiplier_latency(number)
 
     def elaborate(self, platform: object) -> Module:
-        m = self._module()
+        m = self.clocked_module()
         precision, rows = self.number.fraction_bits + 1, multiplier_rows(self.number)
         (a_exponent, a), (b_exponent, b) = self._split(self.a), self._split(self.b)
         infinite = (1 << self.number.exponent_bits) - 1
@@ -147,7 +135,7 @@ class Adder(Operator):
     latency = ADDER_LATENCY
 
     def elaborate(self, platform: object) -> Module:
-        m = self._module()
+        m = self.clocked_module()
         precision = self.number.fraction_bits + 1
         swap = self._split(self.a)[0] < self._split(self.b)[0]
         exponent, large = self._split(register(m, Mux(swap, self.b, self.a), "large"))

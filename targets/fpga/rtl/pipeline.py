@@ -2,21 +2,19 @@
 
 from __future__ import annotations
 
-from typing import TypeAlias
+from typing import ClassVar, TypeAlias
 
-from amaranth.hdl import Cat, Const, Module, Signal, Value
+from amaranth.hdl import Cat, ClockDomain, ClockSignal, Const, Instance, Module, Signal, Value
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
 from tinynesy.targets.fpga.arithmetic import Floating
 from tinynesy.targets.fpga.dataflow import Dataflow
 
-SHIFT_REGISTER_DEPTH = 32
-
 Key: TypeAlias = int | str
 
 
-class Core(wiring.Component):
+class Core(wiring.Component):  # type: ignore[misc]
     """Takes a sample when `start` and `ready`. Results come out in order, and cannot be held up."""
 
     latency: int
@@ -46,6 +44,41 @@ class Core(wiring.Component):
         ]
 
 
+class Part(wiring.Component):  # type: ignore[misc]
+    """A module of its own with no reset, placed by name, so that tools work on it only once."""
+
+    module: ClassVar[str]
+
+    def clocked_module(self) -> Module:
+        m = Module()
+        m.domains.sync = domain = ClockDomain(reset_less=True)
+        m.d.comb += domain.clk.eq(self.clock)
+        return m
+
+
+class DelayLine(Part):
+    """One bit for as many cycles as a LUT can hold it. A deep pipeline has thousands."""
+
+    module = "nesy_delay"
+    depth = 32
+
+    def __init__(self) -> None:
+        super().__init__({"clock": In(1), "a": In(1), "y": Out(1)})
+
+    @classmethod
+    def place(cls, m: Module, a: Value, name: str) -> Signal:
+        y = Signal(name=name)
+        m.submodules += Instance(cls.module, i_clock=ClockSignal(), i_a=a, o_y=y)
+        return y
+
+    def elaborate(self, platform: object) -> Module:
+        m = self.clocked_module()
+        line = Signal(self.depth)
+        m.d.sync += line.eq(Cat(self.a, line))
+        m.d.comb += self.y.eq(line[-1])
+        return m
+
+
 def register(m: Module, value: Value, name: str) -> Value:
     return delay(m, value, 1, name)
 
@@ -55,11 +88,14 @@ def delay(m: Module, value: Value, cycles: int, name: str, reset: bool = False) 
     if isinstance(value, Const):
         return value
     width, signed = len(value), value.shape().signed
-    for passed in range(0, cycles, SHIFT_REGISTER_DEPTH):
-        depth = min(SHIFT_REGISTER_DEPTH, cycles - passed)
-        line = Signal(width * depth, name=name, reset_less=not reset)
-        m.d.sync += line.eq(Cat(value, line[:-width]))
-        value = line[-width:]
+    for passed in range(0, cycles, DelayLine.depth):
+        depth = min(DelayLine.depth, cycles - passed)
+        if depth == DelayLine.depth and not reset:
+            value = Cat(DelayLine.place(m, bit, name) for bit in value)
+        else:
+            line = Signal(width * depth, name=name, reset_less=not reset)
+            m.d.sync += line.eq(Cat(value, line[:-width]))
+            value = line[-width:]
     return value.as_signed() if signed else value
 
 

@@ -47,7 +47,7 @@ REGISTER_PORTS = {
 }
 
 
-class Streams(wiring.Component):
+class Streams(wiring.Component):  # type: ignore[misc]
     """Gathers words into samples, and queues the results.
 
     A core cannot stall. So a sample is let in only when the queue has a place for its result.
@@ -102,7 +102,7 @@ class Streams(wiring.Component):
         return m
 
 
-class Shell(wiring.Component):
+class Shell(wiring.Component):  # type: ignore[misc]
     """The wrapper ties `design_id`, which is a digest of this module's own text."""
 
     def __init__(self, core: Core) -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import re
 from dataclasses import dataclass
 
 from amaranth.back import verilog
@@ -16,11 +17,12 @@ from tinynesy.targets.fpga.lookups import Lookups
 from tinynesy.targets.fpga.rtl.float_core import FloatCore
 from tinynesy.targets.fpga.rtl.lookup_core import LookupCore
 from tinynesy.targets.fpga.rtl.multiplexed_core import MultiplexedCore
-from tinynesy.targets.fpga.rtl.operators import Adder, Multiplier, Operator
-from tinynesy.targets.fpga.rtl.pipeline import Core
+from tinynesy.targets.fpga.rtl.operators import Adder, Multiplier
+from tinynesy.targets.fpga.rtl.pipeline import Core, DelayLine, Part
 from tinynesy.targets.fpga.rtl.shell import REGISTER_PORTS, STREAM_PORTS, Shell
 
 PACKAGE = "tinynesy.targets.fpga"
+HUNDREDTH_ROW = re.compile(r"^    \S+ ?\[\d+00\] = \d+'h\w+;$", re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -34,11 +36,13 @@ class Rtl:
 
 def generate_rtl(engine: Engine) -> Rtl:
     core = _core(engine)
-    files = {"nesy_shell.v": _convert(Shell(core), "nesy_shell")}
+    shell = _convert(Shell(core), "nesy_shell")
+    parts: list[Part] = []
+    if DelayLine.module in shell:
+        parts.append(DelayLine())
     if isinstance(number := engine.flow.number, Floating):
-        for operator in (Multiplier, Adder):
-            if operator.module in files["nesy_shell.v"]:
-                files[f"{operator.module}.v"] = operator_verilog(operator(number))
+        parts += [kind(number) for kind in (Multiplier, Adder) if kind.module in shell]
+    files = {"nesy_shell.v": shell} | {f"{part.module}.v": part_verilog(part) for part in parts}
     design_id = hashlib.sha256("".join(files.values()).encode()).hexdigest()[:16]
     ports = [
         (name, "input" if port.flow == wiring.In else "output", port.shape)
@@ -50,8 +54,8 @@ def generate_rtl(engine: Engine) -> Rtl:
     return Rtl(files, design_id, core.latency, core.interval)
 
 
-def operator_verilog(operator: Operator) -> str:
-    return _convert(operator, operator.module)
+def part_verilog(part: Part) -> str:
+    return _convert(part, part.module)
 
 
 def _core(engine: Engine) -> Core:
@@ -62,4 +66,6 @@ def _core(engine: Engine) -> Core:
 
 def _convert(component: wiring.Component, name: str) -> str:
     text = verilog.convert(component, name, emit_src=False, strip_internal_attrs=True)
+    # Yosys takes time in the square of an initial block's length, so a memory gets many.
+    text = HUNDREDTH_ROW.sub(r"  end\n  initial begin\n\g<0>", text)
     return render(PACKAGE, "module.v.j2", text=text)

@@ -33,6 +33,7 @@ MAGIC = 0x4E455359  # "NESY"
 WORD_BYTES = 8
 MAX_BATCH = 4096
 REMOTE_PORT = 7967
+REBUILD = "make the bitstream again from this build's sources"
 OK, MISSING_INPUT, IMPOSSIBLE, BAD_STATE = range(4)
 
 # AXI DMA in direct register mode (AMD PG021). Each channel has these two registers.
@@ -62,18 +63,24 @@ class DriverError(Exception):
         self.cause, self.message, self.hint = cause, message, hint
 
 
-def connect(address: str) -> Any:
-    """Make the board at HOST or HOST:PORT the active device, through PYNQ.remote."""
-    host, _, port = address.partition(":")
-    os.environ["PYNQ_REMOTE_DEVICES"] = host  # pynq reads this as it is imported
-    from pynq.pl_server.remote_device import Device, RemoteDevice
+def connect(address: str | None) -> Any:
+    """Return pynq's active device: this board, or the one at HOST[:PORT] through PYNQ.remote."""
+    if address:
+        os.environ["PYNQ_REMOTE_DEVICES"] = address  # pynq reads this as it is imported
+    import pynq
 
     try:
-        Device.active_device = RemoteDevice(0, host, int(port or REMOTE_PORT))
+        if address:
+            from pynq.pl_server.remote_device import RemoteDevice
+
+            host, _, port = address.partition(":")
+            pynq.Device.active_device = RemoteDevice(0, host, int(port or REMOTE_PORT))
+        return pynq.Device.active_device
     except RuntimeError:
+        if not address:
+            raise DriverError("board", "pynq finds no FPGA", "run as root, on the board") from None
         hint = "check the address, and that the board runs the PYNQ.remote image"
         raise DriverError("board", f"no PYNQ.remote server answers at {address}", hint) from None
-    return Device.active_device
 
 
 class Accelerator:
@@ -145,7 +152,7 @@ class Accelerator:
             message = (
                 f"{bitstream} is the wrong bitstream: it holds {found}, and {wanted} is needed"
             )
-            raise DriverError("design", message, "make it again from this build's sources")
+            raise DriverError("design", message, REBUILD)
 
     def _restart(self) -> None:
         read, write = self._dma_registers.read, self._dma_registers.write
@@ -205,8 +212,7 @@ def _load_overlay(bitstream: Path, remote: str | None) -> Any:
     if not handoff.is_file():
         hint = "keep the .hwh file that Vivado wrote beside the bitstream, under the same name"
         raise DriverError("input", f"{handoff} is missing", hint)
-    if remote:
-        connect(remote)
+    device = connect(remote)
     import pynq
 
     # A copy under its own digest, alone in a folder: PYNQ.remote does not upload a name that it has
@@ -215,15 +221,16 @@ def _load_overlay(bitstream: Path, remote: str | None) -> Any:
         copy = Path(folder, f"nesy_{hashlib.sha256(bitstream.read_bytes()).hexdigest()[:16]}.bit")
         shutil.copyfile(bitstream, copy)
         shutil.copyfile(handoff, copy.with_suffix(".hwh"))
-        device = pynq.Device.active_device
+        if remote:  # pynq keeps one record of what is loaded, which several boards would race for
+            pynq.pl_server.global_state.STATE_DIR = folder
         try:
             overlay = pynq.Overlay(str(copy), download=False, device=device)
         except Exception as error:  # its parsers raise whatever they run into
             message = f"pynq cannot read {bitstream} or its .hwh file: {error!r}"
-            raise DriverError("input", message, "make both again with Vivado") from None
+            raise DriverError("input", message, REBUILD) from None
         if absent := [name for name in ("accelerator", "dma", "ps") if name not in overlay.ip_dict]:
             message = f"{handoff} is from another design: it has no block named '{absent[0]}'"
-            raise DriverError("design", message, "make it again from this build's sources")
+            raise DriverError("design", message, REBUILD)
         overlay.download()
     return overlay
 
@@ -396,6 +403,6 @@ if __name__ == "__main__":
     try:
         with Model(remote=os.environ.get("PYNQ_REMOTE_DEVICES")) as loaded:
             loaded.self_test()
-    except DriverError as failure:
+    except (DriverError, ImportError, OSError) as failure:
         raise SystemExit(f"error: {failure}") from None
     print("The self-test passed.")

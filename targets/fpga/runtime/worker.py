@@ -48,19 +48,16 @@ class Worker:
         return {"simulated": fabric.simulated, "clock_hz": fabric.clock_hz, "pynq": version}, b""
 
     def run(self, data: bytes, steps: int) -> Reply:
-        checksums = np.zeros(steps, np.uint32) if steps else None
-        records = np.frombuffer(data, self._model.input_dtype)
-        outputs, nanoseconds, cycles = self._model.measure(records, checksums)
+        """With no `steps`, nothing is checksummed."""
+        records, checksums = np.frombuffer(data, self._model.input_dtype), np.zeros(steps, "u4")
+        outputs, nanoseconds, cycles = self._model.measure(records, checksums if steps else None)
         costs = {"nanoseconds": nanoseconds.tolist(), "cycles": cycles}
-        return costs | {
-            "checksums": [] if checksums is None else checksums.tolist()
-        }, outputs.tobytes()
+        return costs | {"checksums": checksums.tolist()}, outputs.tobytes()
 
     def time(self, data: bytes, repeats: int) -> Reply:
         record = np.frombuffer(data, self._model.input_dtype)
-        _, nanoseconds, cycles = zip(
-            *(self._model.measure(record) for _ in range(repeats)), strict=True
-        )
+        runs = (self._model.measure(record) for _ in range(repeats))
+        _, nanoseconds, cycles = zip(*runs, strict=True)
         return {"nanoseconds": np.mean(nanoseconds, 0).tolist(), "cycles": np.mean(cycles)}, b""
 
     def self_test(self, _data: bytes) -> Reply:

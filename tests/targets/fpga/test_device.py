@@ -19,6 +19,8 @@ from tinynesy.sdk.errors import CheckError, InputError
 from tinynesy.sdk.manifest import BuildOptions
 from tinynesy.sdk.samples import read_samples
 from tinynesy.sdk.seeded import seeded_records
+from tinynesy.targets.fpga.link import Link
+from tinynesy.targets.fpga.simulation import write_simulated_overlay
 
 EMULATE = Connection(emulate=True)
 
@@ -72,6 +74,26 @@ def test_it_passes_its_self_test_after_a_reset(pets, device):
     assert_bit_exact(pets, device, seeded_records(pets.stack, 3))
 
 
+def test_on_the_board_itself_every_step_is_timed_in_nanoseconds(pets, tmp_path, monkeypatch):
+    """The SDK is told that this computer is a board, and its worker finds the simulator there."""
+    bitstream, ask = tmp_path / "design.bit", Link.ask
+    found = {"simulate": write_simulated_overlay(pets, bitstream), "bitstream": str(bitstream)}
+
+    def ask_simulator(link, action, *arguments, **options):
+        return ask(link, action, *arguments, **options | (found if action == "open" else {}))
+
+    monkeypatch.setattr(Link, "ask", ask_simulator)
+    monkeypatch.setattr("tinynesy.targets.fpga.device.PYNQ_BOARD", bitstream)
+    monkeypatch.delenv("PYNQ_REMOTE_DEVICES", raising=False)
+    record = seeded_records(pets.stack, 1)[0]
+    with pets.open() as device:
+        cost, (*_, likelihood, _) = device.time(record, 2), device.profile(record)
+    cycles = pets.manifest.target["fabric"]["core_latency"] + 4
+    assert (cost.unit, likelihood.unit) == ("ns", None)
+    assert likelihood.cost == pytest.approx(cycles / 0.150, rel=1e-4)
+    assert min(cost.network, cost.circuit) > likelihood.cost
+
+
 def test_a_wrong_result_in_the_self_test_stops_it_loading(copy_of_pets):
     results = copy_of_pets.manifest.target["fabric"]["self_test"][1]
     manifest = copy_of_pets.folder / "build.json"
@@ -102,8 +124,9 @@ def test_it_never_simulates_unasked(pets, port, message, monkeypatch):
 
 def test_the_worker_dies_with_a_killed_parent():
     script = (
-        "import sys; from tinynesy.targets.fpga import link, device;"
-        "held = link.Link(sys.executable, device.driver.__file__, print); print(flush=True); input()"
+        "import sys; from tinynesy.targets.fpga import link, device\n"
+        "held = link.Link(sys.executable, device.driver.__file__, print)\n"
+        "input('\\n')"
     )
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     with subprocess.Popen([sys.executable, "-c", script], **pipes) as parent:

@@ -4,7 +4,7 @@ import pytest
 from tests.support.fpga_icarus import simulate
 from tinynesy.targets.fpga.arithmetic import Floating
 from tinynesy.targets.fpga.rtl.operators import Adder, Multiplier
-from tinynesy.targets.fpga.rtl.verilog import operator_verilog
+from tinynesy.targets.fpga.rtl.verilog import part_verilog
 
 COUNT = 800
 
@@ -55,7 +55,7 @@ def test_an_operator_rounds_as_numpy_does(dtype, kind, oracle, tmp_path):
     pairs = zip(a.view(word).tolist(), b.view(word).tolist(), strict=True)
     results = simulate(
         tmp_path,
-        {"operator.v": operator_verilog(operator)},
+        {"operator.v": part_verilog(operator)},
         words=[left | right << 64 for left, right in pairs],
         operator=kind.module,
         width=len(operator.y),
