@@ -23,6 +23,8 @@ T = TypeVar("T")
 
 CHUNK_BYTES = 64 * 1024
 """A batch is sent in parts of this size, so that a retry repeats little."""
+PAUSE_SECONDS = 1.0
+"""A USB bridge that has dropped off the bus needs about this long to return."""
 
 
 class LeasedDevice(Device):
@@ -152,6 +154,7 @@ class LeasedDevice(Device):
         else:
             self._note(lease, error, "connected again")
             self._disconnect()
+            time.sleep(PAUSE_SECONDS)
 
     def _connect_when_back(self, lease: Lease) -> None:
         deadline = time.monotonic() + self._lab.settle
@@ -159,7 +162,7 @@ class LeasedDevice(Device):
             try:
                 self._connect(lease)
             except LabError:
-                time.sleep(0.25)
+                time.sleep(PAUSE_SECONDS)
 
     def _connect(self, lease: Lease) -> Device:
         connection = dataclasses.replace(lease.connection(), log=self._log)

@@ -13,6 +13,8 @@ FROM_LABELS = (
     "Inputs from real sensors are less reliable, so expect less."
 )
 
+UNNAMED = ("emulator", "host")
+"""What a device is called that is in no lab."""
 NO_CHANGE = "no change"
 VERDICTS = {"passed": "Passed", "failed": "Failed", "lab": "Broken lab", "incomplete": "Incomplete"}
 OUTCOMES = {"passed": "passed", "failed": "FAILED", "lab": "BROKEN LAB", "skipped": "skipped"}
@@ -25,7 +27,7 @@ GROUPS = {
     },
     "Accuracy": {
         "accuracy": "Top-1 accuracy",
-        "corrected_accuracy": "Top-1 accuracy, corrected by the circuit",
+        "corrected_accuracy": "Corrected by the circuit",
         "auroc": "AUROC of the checker",
         "auroc.likelihood": "AUROC of the log-likelihood",
         "auroc.network": "AUROC of the network's top score",
@@ -49,7 +51,7 @@ GROUPS = {
         "constants": "Constants",
         "tables": "Tables",
         "mapped": "Tables mapped from flash",
-        "library_static": "Static RAM of the exported library",
+        "library_static": "Library's static RAM",
         "lut": "LUTs",
         "ff": "Flip-flops",
         "bram": "Block RAM",
@@ -79,7 +81,7 @@ def show_number(value: float, exact: bool = False) -> str:
         return f"{value:,.0f}" if value == round(value) else f"{value:,.6g}"
     if abs(value) >= 1e6:
         return f"{value / 1e6:,.2f} M"
-    return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
+    return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}".replace("e-0", "e-")
 
 
 def show_value(value: float, unit: str, exact: bool = False) -> str:

@@ -93,7 +93,7 @@ def memory(metrics: Mapping[str, Metric]) -> Markup:
 
 def format_errors(errors: Sequence[FormatError]) -> Markup:
     """The worst error seen and the bound, for each number format."""
-    axes = _rows([e.format + " (deployed)" * e.deployed for e in errors], 1.6, margin=0.85)
+    axes = _rows([error.format for error in errors], 1.6, margin=0.85)
     values = [value for e in errors for value in (e.worst, e.bound) if value] or [1.0]
     left, right = min(values) / 30, max(values) * 30
     for row, error in enumerate(errors):
@@ -102,11 +102,11 @@ def format_errors(errors: Sequence[FormatError]) -> Markup:
         if error.bound:
             axes.plot(error.bound, row, "|", color=INK, markersize=11)
         if error.worst:
-            axes.plot(error.worst, row, "o", color=colour, markersize=6)
-        text = "loses answers" if error.worst is None else f"{error.worst:.2g}"
+            axes.plot(error.worst, row, "D" if error.deployed else "o", color=colour, markersize=6)
+        text = "loses answers" if error.worst is None else figures.show_number(error.worst)
         axes.text(1.02, row, text, va="center", color=MUTED, transform=axes.get_yaxis_transform())
     axes.set(xscale="log", xlim=(left, right), xlabel="error of the log-probability, nats")
-    axes.xaxis.set_major_formatter(lambda value, _: f"{value:g}")
+    axes.xaxis.set_major_formatter(lambda value, _: figures.show_number(value))
     axes.xaxis.set_minor_locator(NullLocator())
     return _svg(axes)
 

@@ -13,7 +13,7 @@ from tinynesy.harness.report import figures, plots
 from tinynesy.harness.report.overview import Column, Overview
 from tinynesy.harness.report.page import render_page
 from tinynesy.harness.report.paper import compare_with_paper
-from tinynesy.harness.results import BoardResults, Confusion, Metric, Results, StepCost
+from tinynesy.harness.results import BoardResults, Confusion, FormatError, Metric, Results, StepCost
 
 T = TypeVar("T")
 
@@ -105,7 +105,11 @@ def _step_plots(column: Column) -> Iterator[Plot]:
             name = f"{step.owner} " * (len(networks) > 1) + step.name
         groups[step.origin, step.unit].append((name, step))
     for (origin, unit), rows in groups.items():
+        if len(rows) < 2:
+            continue
         caption = "Layers in blue, queries in orange, in the order that they run."
+        if origin not in column.origins:
+            caption += " These ran on the host, not on the board."
         total = sum(step.cost for _, step in rows)
         if len(rows) > MAX_BARS:
             caption += f" The costliest {MAX_BARS} of {len(rows):,} are shown."
@@ -127,14 +131,26 @@ def _memory_plots(column: Column) -> Iterator[Plot]:
 
 
 def _format_plots(columns: list[Column]) -> Iterator[Plot]:
-    for errors, group in _alike(columns, lambda board: board.formats):
+    """Boards that ran one circuit on the same samples share a plot, which says who uses what."""
+    for _, group in _alike(columns, lambda board: board.formats and board.circuit):
+        errors: dict[str, FormatError] = {}
+        users = defaultdict(list)
+        for column in group:
+            for error in column.board.formats:
+                if error.deployed or error.format not in errors:
+                    errors[error.format] = error
+                if error.deployed:
+                    users[error.format].append(column.title)
         caption = (
             "Dots: the worst error against float64 on the samples, from each format's bit-exact "
-            "model. Ticks: the bound for any input."
+            "model. Ticks: the bound for any input. Diamonds are deployed: "
+            + "; ".join(f"{name} on {figures.listed(boards)}" for name, boards in users.items())
+            + "."
         )
-        sources = [(column.title, "host") for column in group]
-        title = f"Error of the query {errors[0].query}, by number format"
-        yield Plot(title, sources, caption, plots.format_errors(errors))
+        title = f"Error of the query {group[0].board.formats[0].query}, by number format"
+        yield Plot(
+            title, [("computed on the", "host")], caption, plots.format_errors([*errors.values()])
+        )
 
 
 def _roc_plots(columns: list[Column]) -> Iterator[Plot]:

@@ -31,7 +31,7 @@ class RunReport:
         ]
         if is_broken_lab(report) and cells:
             # The page's filters hide any outcome that they do not know, so it is filed as an error.
-            shown = f'<td class="col-result">{BROKEN_LAB.capitalize()}</td>'
+            shown = f'<td class="col-result broken-lab">{BROKEN_LAB.capitalize()}</td>'
             cells[0] = f'<td class="col-result" hidden>Error</td>{shown}'
             self._outcomes["error"]["label"] = f"Errors or {BROKEN_LAB}"
             if report.when == "call":

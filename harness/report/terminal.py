@@ -46,7 +46,7 @@ def _board(column: Column) -> Iterator[str]:
 def _row(name: str, metric: Metric) -> list[str]:
     remarks = [metric.covers, figures.show_range(name, metric)]
     if metric.budget:
-        word = "OVER BUDGET:" if metric.over_budget else "budget"
+        word = "BUDGET MISSED:" if metric.over_budget else "budget"
         remarks.append(f"{word} {figures.show_limit(name, metric.budget, metric.unit)}")
     if (change := figures.show_change(metric)) and change != figures.NO_CHANGE:
         remarks.append(f"{'REGRESSED' if metric.regressed else 'baseline'}: {change}")

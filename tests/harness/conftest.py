@@ -16,6 +16,7 @@ def _own_lab(tmp_path, monkeypatch):
     for name in ("NESY_LAB", "ESPPORT", "LG_COORDINATOR", "LG_PROXY"):
         monkeypatch.delenv(name, raising=False)
     monkeypatch.setattr("serial.tools.list_ports.comports", list)
+    monkeypatch.setattr("tinynesy.harness.lab.recovery.PAUSE_SECONDS", 0)
     monkeypatch.chdir(tmp_path)
 
 

@@ -156,7 +156,8 @@ def test_a_baseline_given_to_the_report_shows_changes_and_can_fail_it(capsys):
 def test_a_missed_budget_is_marked_at_its_figure():
     run = results({"flash": metric(2048, "bytes", budget=Limit(max=1024), available=4096)})
     assert (
-        "2 KiB emulator 50% of 4 KiB over budget: at most 1 KiB" in Page(render_release([run])).text
+        "2 KiB emulator 50% of 4 KiB budget missed: at most 1 KiB"
+        in Page(render_release([run])).text
     )
 
 
