@@ -28,12 +28,16 @@ def flash_bauds(settings: Settings, chosen: int | None) -> list[int]:
 
 
 def write_flash(image: Path, port: str, bauds: list[int], log: Callable[[str], None]) -> None:
-    """esptool checks what it wrote against the file, and then restarts the board."""
+    """esptool checks what it wrote against the file, and then restarts the board.
+
+    The last try does without esptool's own loader, and asks the least of the board and the wire.
+    """
     failures = []
-    for baud in bauds:
+    for attempt, baud in enumerate(bauds, 1):
         log(f"esptool: writing {image.name} at {baud} baud")
         timeout = _SETUP_SECONDS + 20 * image.stat().st_size / min(baud, CONSOLE_BAUD)
         options = [f"--port={port}", f"--baud={baud}", *_CONNECT]
+        options += ["--no-stub"] if attempt == len(bauds) else []
         try:
             said = esptool([*options, "write-flash", hex(FLASH_OFFSET), image], timeout=timeout)
         except ToolError as error:

@@ -45,7 +45,7 @@ def write_library(job: Job, code: StackCode, portable: StackCode) -> None:
         "p": prefix,
         "P": prefix.upper(),
         "tuned": "esp32" in variants,
-        "summary": f"The model {c_comment(stack.name)}, compiled by tinynesy (build {job.build_id}).",
+        "summary": f"{c_comment(stack.name)}, compiled by tinynesy (build {job.build_id}).",
         "cores": job.options.cores,
         "worker_stack": CORE1_STACK_BYTES,
         "static_arena": static_bytes(job, code) <= STATIC_DRAM_BYTES,

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import re
 import tempfile
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+from tinynesy.sdk.errors import InputError, ToolError
 from tinynesy.sdk.files import show_bytes
 from tinynesy.targets.esp32 import image, memory
 from tinynesy.targets.esp32.elf import Section, read_sections
@@ -39,9 +41,15 @@ def make_firmware(folder: Path, settings: Settings, title: str, windowed: bool =
     def link_at(mapped_offset: int) -> Mapping[str, Section]:
         address = image.FLASH_WINDOW + image.FLASH_OFFSET + mapped_offset
         link(objects, sources / "link.ld", elf, {"__mapped_start": address})
-        return dict.fromkeys((".high", ".mapped", ".buffers"), Section()) | read_sections(elf)
+        return {".high": Section(memory.DRAM_END), ".mapped": Section()} | read_sections(elf)
 
-    sections = link_at(0)
+    try:
+        sections = link_at(0)
+    except ToolError as error:
+        # A jump reaches across all of the IRAM, so one that is out of range means too much code.
+        if re.search("cannot encode|out of range", str(error)):
+            raise _too_much_code(title, f"more than {show_bytes(memory.IRAM_BYTES)}") from None
+        raise
     _check_regions(sections, title)
     content = _ram_image(elf, settings)
     if sections[".mapped"].size:
@@ -62,16 +70,20 @@ def _check_regions(sections: Mapping[str, Section], title: str) -> None:
     """The plan left room for the code and the firmware's own data, but could only estimate them."""
     code = sections[".text"].end - image.IRAM_START
     if code > memory.IRAM_BYTES:
-        need = f"the code needs {show_bytes(code)} of IRAM"
-        raise memory.refusal(title, need, memory.IRAM_BYTES, {}, "build with --kernels portable")
+        raise _too_much_code(title, show_bytes(code))
     for end, limit in (
         (sections[".bss"].end, memory.ROM_GAP_START),
-        (sections[".buffers"].end, memory.DRAM_END - sections[".high"].size),
+        (sections[".buffers"].end, sections[".high"].address),
     ):
         if end > limit:
             need = f"its data needs {show_bytes(end - memory.DRAM_START)} of DRAM"
             room = limit - memory.DRAM_START
             raise memory.refusal(title, need, room, {}, "build with --weights flash")
+
+
+def _too_much_code(title: str, amount: str) -> InputError:
+    need = f"the code needs {amount} of IRAM"
+    return memory.refusal(title, need, memory.IRAM_BYTES, {}, "build with --kernels portable")
 
 
 def _ram_image(elf: Path, settings: Settings) -> bytes:

@@ -91,8 +91,8 @@ def place(needs: Needs, settings: Settings, weights: str, dram: int = DRAM_BYTES
             needs.tensors,
             "reduce the input's size, or the channels of the layers next to it",
         )
-    # A word-aligned table may be followed by padding.
-    tables = {symbol: -(-size // 4) * 4 for symbol, size in needs.tables.items()}
+    # The next table may need to start on a multiple of 8.
+    tables = {symbol: -(-size // 8) * 8 for symbol, size in needs.tables.items()}
     total = sum(tables.values())
     if total > (room := flash_capacity(settings) - CODE_ESTIMATE):
         raise refusal(

@@ -35,13 +35,13 @@ class Profile:
 
 
 def mlperf_profile(deployment: Deployment) -> Profile:
-    """The first network's tensors open both records. With no network, the first query answers."""
+    """The first network, or else the first query, is at the start of both records."""
     stack = deployment.stack
     if not stack.networks:
-        answer = deployment.output_dtype["queries"][0]
-        assert answer.fields
         size = stack.input_dtype.itemsize
-        result = Field(answer.fields["log_probability"][1], 1, "float")
+        result = Field(
+            _offset(deployment.output_dtype["queries"][0], "log_probability"), 1, "float"
+        )
         return Profile("custom", Field(0, size, "int8_t"), size, result)
     network = next(iter(stack.networks.values()))
     first, last = network.inputs[0], network.outputs[0]
@@ -50,13 +50,19 @@ def mlperf_profile(deployment: Deployment) -> Profile:
     anomaly = model == "ad01" and signed
     return Profile(
         model,
-        _field(first),
+        _field(first, stack.input_dtype["networks"][0], "input0"),
         4 * first.size if anomaly else first.nbytes,
-        _field(last),
+        _field(last, deployment.output_dtype["networks"][0], "output0"),
         pixels=model in ("ic01", "vww01") and signed,
         anomaly=anomaly,
     )
 
 
-def _field(tensor: Tensor) -> Field:
-    return Field(0, tensor.size, c_type(tensor.dtype), tensor.scale, tensor.zero_point)
+def _field(tensor: Tensor, record: np.dtype[np.void], name: str) -> Field:
+    offset = _offset(record, name)
+    return Field(offset, tensor.size, c_type(tensor.dtype), tensor.scale, tensor.zero_point)
+
+
+def _offset(record: np.dtype[np.void], name: str) -> int:
+    assert record.fields
+    return int(record.fields[name][1])

@@ -46,7 +46,7 @@ _FEATURES = (
 _C_FLAGS = (
     *("-std=gnu11", "-O2", "-ffreestanding", "-nostdlibinc", "-fomit-frame-pointer"),
     *("-ffp-contract=off", "-fsigned-char", "-fno-strict-aliasing"),
-    *("-ffunction-sections", "-fdata-sections"),
+    *("-ffunction-sections", "-fdata-sections", "-fno-crash-diagnostics"),
 )
 # With its local labels in the symbol table, the disassembler finds code that follows padding.
 _ASSEMBLER_FLAGS = ("--target=xtensa", "-mcpu=esp32", "-c", "-Wa,-L")
@@ -141,12 +141,22 @@ def _compile(
         with tempfile.TemporaryDirectory() as scratch:
             # Compiling straight to an object would misalign the literal pools.
             assembly, made = Path(scratch, "unit.S"), Path(scratch, "unit.o")
-            CLANG.run(
-                [*flags, "-S" if source.endswith(".c") else "-E", source, "-o", assembly], folder
-            )
+            stage = "-S" if source.endswith(".c") else "-E"
+            _to_assembly([*flags, stage, source, "-o", assembly], folder)
             CLANG.run([*_ASSEMBLER_FLAGS, "-x", "assembler", assembly, "-o", made], folder)
             write_atomic(cached, made.read_bytes())
     return cached
+
+
+def _to_assembly(arguments: Sequence[str | Path], folder: Path) -> None:
+    try:
+        CLANG.run(arguments, folder)
+    except ToolError as error:
+        # clang 22 turns a choice between two float constants into a table that its Xtensa back
+        # end cannot place. The pass that does so is turned off for such a file alone.
+        if not any("TargetConstantPool" in line for line in error.details):
+            raise
+        CLANG.run([*arguments, "-mllvm", "-combiner-disabled"], folder)
 
 
 def _with_headers(source: Path, includes: Sequence[Path]) -> list[bytes]:

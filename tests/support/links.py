@@ -109,12 +109,13 @@ def pty_board(board):
     os.set_blocking(master, False)
 
     def serve(stop):
+        unsent = b""
         while not stop.is_set():
             if master in _readable([master, *board.sources()]):
                 board.write(os.read(master, 4096))
-            # As on a wire, what nobody reads is lost.
+            unsent += board.read()
             with contextlib.suppress(BlockingIOError):
-                os.write(master, board.read())
+                unsent = unsent[os.write(master, unsent) :]
 
     try:
         with _powered(board) as board, _thread(serve):

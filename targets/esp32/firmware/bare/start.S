@@ -18,7 +18,8 @@
     isync
     addi a1, a1, -16
 #ifdef __XTENSA_WINDOWED_ABI__
-    call4 \function
+    movi a4, \function /* the ESP8266's linker knows no `call4` */
+    callx4 a4
 #else
     call0 \function
 #endif

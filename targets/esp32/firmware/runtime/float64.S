@@ -11,7 +11,8 @@
     mov a11, a3
     mov a12, a4
     mov a13, a5
-    call8 \function
+    movi a8, \function
+    callx8 a8
     mov a2, a10
     mov a3, a11
     RETURN
@@ -20,20 +21,22 @@
 #endif
 .endm
 
-/* Round a3:a2 by the bits below it, which are in \guard, and return. \sticky holds any below those.
- * A carry out of the fraction raises the exponent, as it should. */
+/* Round a3:a2 by the bits below it, which are in \guard, and return. \sticky is an instruction
+ * that puts any below those in a11. A carry out of the fraction raises the exponent, as it should. */
 .macro ROUND_AND_RETURN guard, sticky
     bltz \guard, 1f
     RETURN
 1:  addi a2, a2, 1
     beqz a2, 3f
     slli \guard, \guard, 1
-    .ifnb \sticky
-    or \guard, \guard, \sticky
-    .endif
     beqz \guard, 2f
-    RETURN
-2:  srli a2, a2, 1
+4:  RETURN
+2:
+    .ifnb \sticky
+    \sticky
+    bnez a11, 4b
+    .endif
+    srli a2, a2, 1
     slli a2, a2, 1
     RETURN
 3:  addi a3, a3, 1
@@ -81,16 +84,15 @@
     ssai 21
     src a3, a3, a2
     or a3, a3, a8
-    slli a2, a2, 11
+    slli a11, a2, 11
     slli a5, a5, 11
     or a5, a5, a8
     srli a5, a5, 11
 
-    /* The product is a3:a2:a9:a11. */
-    mull a11, a2, a4
-    muluh a9, a2, a4
-    mull a7, a2, a5
-    muluh a2, a2, a5
+    /* The product is a3:a2:a9, then a11 * a4, which matters only for a tie. */
+    muluh a9, a11, a4
+    mull a7, a11, a5
+    muluh a2, a11, a5
     add a9, a9, a7
     bgeu a9, a7, 1f
     addi a2, a2, 1
@@ -113,12 +115,12 @@
     src a2, a2, a9
     slli a9, a9, 1
     add a3, a3, a6
-    ROUND_AND_RETURN a9, a11
+    ROUND_AND_RETURN a9, "mull a11, a11, a4"
 .Lproduct_carried:
     movi a7, 0x100000
-    add a6, a6, a7
+    add a3, a3, a7
     add a3, a3, a6
-    ROUND_AND_RETURN a9, a11
+    ROUND_AND_RETURN a9, "mull a11, a11, a4"
 
     .section .text.__adddf3, "ax", @progbits
 .Lsmall_term:
@@ -166,11 +168,10 @@
     /* Line the smaller significand up with the larger, as a5:a4:a9. */
     xor a10, a3, a5
     sub a8, a6, a7
-    addi a7, a7, -1
-    slli a7, a7, 20
-    sub a5, a5, a7
-    slli a5, a5, 1
-    srli a5, a5, 1
+    movi a7, 0x80000000
+    slli a5, a5, 11
+    or a5, a5, a7
+    srli a5, a5, 11
     ssr a8
     movi a9, 0
     src a9, a4, a9
@@ -200,19 +201,17 @@
     srli a5, a5, 1
     slli a3, a3, 20
     add a3, a3, a5
-    extui a9, a9, 0, 1
-    ROUND_AND_RETURN a8, a9
+    ROUND_AND_RETURN a8, "extui a11, a9, 0, 1"
 
 .Lsubtract:
-    bgeu a2, a4, 1f
-    addi a5, a5, 1
-1:  sub a2, a2, a4
-    beqz a9, 2f
+    beqz a9, 1f
     neg a9, a9
-    bnez a2, 1f
-    addi a5, a5, 1
-1:  addi a2, a2, -1
-2:  sub a5, a3, a5
+    addi a4, a4, 1
+    beqz a4, 2f
+1:  bgeu a2, a4, 3f
+2:  addi a5, a5, 1
+3:  sub a2, a2, a4
+    sub a5, a3, a5
     extui a7, a5, 20, 11
     bne a7, a6, .Lcancelled
     mov a3, a5

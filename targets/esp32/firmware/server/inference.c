@@ -6,7 +6,7 @@
 
 MODEL_BUFFER MODEL(input) model_input;
 MODEL_BUFFER MODEL(output) model_output;
-MODEL_BUFFER static _Alignas(NESY_ARENA_ALIGNMENT) uint8_t arena[MODEL_ARENA_BYTES + 1];
+MODEL_BUFFER static _Alignas(NESY_ARENA_ALIGNMENT) uint8_t arena[MODEL_ARENA_BYTES];
 
 static void add_step(void *context, unsigned step, const void *output, size_t bytes) {
     uint32_t spent = meter_stop();

@@ -11,7 +11,7 @@ static uint32_t trap_instructions;
 
 static uint32_t start_ticks, start_traps, carried;
 
-static uint32_t ticks_of_loop(uint32_t loops) {
+__attribute__((noinline)) static uint32_t ticks_of_loop(uint32_t loops) {
     uint32_t start = cycle_count();
     __asm__ volatile("1: addi %0, %0, -1\n bnez %0, 1b" : "+r"(loops));
     return cycle_count() - start;

@@ -113,7 +113,8 @@ static void convert_input(void) {
     for (int i = 0; i < MLPERF_OUTPUTS; i++) {
         float level = features[i] / MLPERF_INPUT_SCALE;
         level = level > 255 ? 255 : level > -255 ? level : -255;
-        int value = (int)(level + (level < 0 ? -0.5f : 0.5f)) + MLPERF_INPUT_ZERO_POINT;
+        int halves = (int)(2 * level); /* rounded below, halfway cases away from zero */
+        int value = halves / 2 + halves % 2 + MLPERF_INPUT_ZERO_POINT;
         TENSOR_IN[i] = (int8_t)(value > 127 ? 127 : value < -128 ? -128 : value);
     }
 #elif MLPERF_PIXELS

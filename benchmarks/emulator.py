@@ -1,0 +1,65 @@
+"""How long an ESP32 build takes, and how fast the emulator runs it: python -m benchmarks.emulator"""
+
+from __future__ import annotations
+
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from benchmarks.common import finish, publish, reference_data, table
+from tinynesy.sdk import builder
+from tinynesy.sdk.device import Connection
+from tinynesy.sdk.seeded import seeded_records
+from tinynesy.targets.esp32.boot import open_emulator
+from tinynesy.targets.esp32.emulator import find_qemu
+
+INFERENCES = 100
+
+
+def build_seconds(folder: Path) -> float:
+    started = time.perf_counter()
+    subprocess.run(
+        [sys.executable, "-m", "tinynesy", "build", "--board", "atom-m5"],
+        cwd=folder,
+        env=os.environ | {"NESY_CACHE": str(folder / "cache")},
+        stdout=subprocess.DEVNULL,
+        check=True,
+    )
+    return time.perf_counter() - started
+
+
+def main() -> None:
+    resnet = reference_data() / "tflite" / "pretrainedResnet_quant.tflite"
+    with tempfile.TemporaryDirectory() as scratch:
+        cold, unchanged = build_seconds(Path(scratch)), build_seconds(Path(scratch))
+        build = builder.build(resnet, "atom-m5", output=Path(scratch, "resnet"))
+        records = seeded_records(build.stack, INFERENCES)
+        with open_emulator(build, Connection(), find_qemu(stand_in=True)) as device:
+            started = time.perf_counter()
+            device.run(records)
+            rate = INFERENCES / (time.perf_counter() - started)
+    image = build.manifest.resources["image"].used
+    rows = [
+        ("`sdk build --board atom-m5`, empty caches", f"{cold:.1f} s"),
+        ("The same again, nothing changed", f"{unchanged:.2f} s"),
+        (f"`{resnet.stem}` on {device.info.description}, link included", f"{rate:.1f} a second"),
+        ("Its image", f"{image:,} bytes"),
+    ]
+    publish(
+        "esp32.md", "emulator", table((f"On a host with {os.cpu_count()} cores", "Figure"), rows)
+    )
+    finish(
+        {
+            "the default build takes under 20 s": cold < 20,
+            "an unchanged rebuild takes under 2 s": unchanged < 2,
+            "the emulator runs 10 ResNet inferences a second": rate >= 10,
+            "the ResNet's image is at most 130 KB": image <= 130_000,
+        }
+    )
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,19 @@
+#ifndef TASK_H
+#define TASK_H
+
+static inline void *enter_task(void *task) {
+    ((TaskHandle_t)task)->function(((TaskHandle_t)task)->argument);
+    return NULL;
+}
+
+static inline TaskHandle_t xTaskCreateStaticPinnedToCore(void (*function)(void *), const char *name,
+                                                         uint32_t depth, void *argument,
+                                                         unsigned priority, StackType_t *stack,
+                                                         StaticTask_t *task, int core) {
+    (void)name, (void)depth, (void)priority, (void)stack, (void)core;
+    task->function = function;
+    task->argument = argument;
+    return pthread_create(&task->thread, NULL, enter_task, task) ? NULL : task;
+}
+
+#endif

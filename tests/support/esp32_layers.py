@@ -1,0 +1,127 @@
+"""Seeded layers for the ESP32's kernels, and running a model on the emulator."""
+
+import numpy as np
+
+from tests.support.tflite_builder import ModelBuilder
+from tinynesy.sdk.device import Connection
+
+ACTIVATIONS = ["NONE", "RELU", "RELU6", "RELU_N1_TO_1"]
+CHANNELS = [1, 2, 3, 4, 5, 7, 8, 12, 16, 20, 36, 68]
+
+
+def run_on_emulator(build, inputs):
+    """Return each output of a bare network's build as `[sample, element]`, and the costs."""
+    records = np.zeros(len(inputs[0]), build.input_dtype)
+    (name,) = build.stack.networks
+    for position, batch in enumerate(inputs):
+        records["networks"][name][f"input{position}"] = batch.reshape(len(batch), -1)
+    with build.open(Connection(emulate=True)) as device:
+        batch = device.run(records)
+    outputs = batch.outputs["networks"][name]
+    return [outputs[field] for field in outputs.dtype.names if field != "prediction"], batch.costs
+
+
+class Branches:
+    """A model of unrelated branches, so that one build tests many layers."""
+
+    def __init__(self, seed):
+        self.m = ModelBuilder(seed)
+        self.rng = self.m.rng
+        self.outputs = []
+
+    def build(self):
+        return self.m.build(*self.outputs)
+
+    def pick(self, choices):
+        return choices[self.rng.integers(len(choices))]
+
+    def pair(self, low, high):
+        return tuple(self.rng.integers(low, high + 1, 2).tolist())
+
+    def zero_point(self):
+        return self.pick([-128, -128, 127, 0, int(self.rng.integers(-128, 128))])
+
+    def image(self, smallest=(1, 1), channels=None):
+        channels = channels or self.pick(CHANNELS)
+        size = np.add(smallest, self.pair(0, 3 if channels > 20 else 7)).tolist()
+        return self.m.input(
+            (self.pick([1, 1, 1, 2]), *size, channels), zero_point=self.zero_point()
+        )
+
+    def window(self):
+        """Return a window's options, and the least input that it fits."""
+        kernel = self.pick([(1, 1), (3, 3), (5, 5), (1, 7), self.pair(1, 6)])
+        dilation = self.pick([(1, 1), (1, 1), self.pair(1, 3)])
+        stride = self.pick([(1, 1), (2, 2), self.pair(1, 3)])
+        padding = self.pick(["SAME", "VALID"])
+        span = [(k - 1) * d + 1 for k, d in zip(kernel, dilation, strict=True)]
+        options = {"kernel": kernel, "stride": stride, "dilation": dilation, "padding": padding}
+        return options, span if padding == "VALID" else (1, 1)
+
+    def ending(self):
+        activation = self.pick(ACTIVATIONS)
+        return {
+            "activation": activation,
+            "zero_point": self.pick([-128, -5] if activation == "RELU" else [-40, 0, 17]),
+            "per_channel": self.pick([True, True, False]),
+            "gain": self.pick([0.3, 0.7, 2.0]),
+        }
+
+    def padded(self, x):
+        if self.rng.random() < 0.8:
+            return x
+        return self.m.pad(x, [(0, 0), self.pair(0, 4), self.pair(0, 4), (0, 0)])
+
+    def conv(self):
+        options, smallest = self.window()
+        x = self.padded(self.image(smallest))
+        return self.m.conv(x, self.pick(CHANNELS[:9]), **options, **self.ending())
+
+    def winograd(self):
+        x = self.padded(self.image((5, 5), self.pick([12, 16, 20, 36, 68])))
+        padding = self.pick(["SAME", "VALID"])
+        return self.m.conv(x, self.pick([7, 8, 13]), padding=padding, **self.ending())
+
+    def depthwise(self):
+        options, smallest = self.window()
+        if self.rng.random() < 0.5:
+            options, smallest = {"stride": self.pick([1, 2])}, self.pick([(1, 1), (2, 14)])
+        x = self.padded(self.image(smallest))
+        return self.m.depthwise(x, self.pick([1, 1, 2, 3]), **options, **self.ending())
+
+    def residual(self):
+        channels, size = self.pick([5, 16, 20]), self.pick([(6, 8), (4, 6), (5, 5)])
+        x, skip = (self.m.input((1, *size, channels), zero_point=self.zero_point()) for _ in "ab")
+        y = self.m.conv(x, channels, kernel=self.pick([1, 3, 3]), **self.ending())
+        return self.sum_of(*self.pick([(y, skip), (skip, y)]))
+
+    def add(self):
+        shape = self.pick([(1, 257), (1, 8, 8, 8), (1, 5, 5, 18)])
+        return self.sum_of(*(self.m.input(shape, zero_point=self.zero_point()) for _ in "ab"))
+
+    def sum_of(self, a, b):
+        return self.m.binary(self.pick(["ADD", "ADD", "SUB"]), a, b, self.pick(ACTIVATIONS))
+
+    def dense(self):
+        depth, rows = self.pick([9, 37, 64, 250, 1001]), self.pick([1, 1, 1, 3])
+        x = self.m.input((rows, depth), zero_point=self.zero_point())
+        return self.m.dense(
+            x, self.pick([1, 10, 33] if depth > 250 else [31, 150]), **self.ending()
+        )
+
+    def pool(self):
+        kernel, kind = self.pair(1, 4), self.pick(["MAX", "AVERAGE"])
+        options = self.pair(1, 3), self.pick(["SAME", "VALID"]), self.pick(ACTIVATIONS)
+        return self.m.pool(self.image(kernel), kind, kernel, *options)
+
+    def mean(self):
+        return self.m.mean(self.image((2, 2)), name=self.pick(["MEAN", "MEAN", "SUM"]))
+
+
+def random_layers(seed, each=3):
+    """Return a model with `each` seeded layers of every kind that has a tuned kernel."""
+    b = Branches(seed)
+    kinds = [b.conv, b.conv, b.winograd, b.depthwise, b.depthwise, b.residual]
+    for kind in [*kinds, b.add, b.dense, b.pool, b.mean] * each:
+        b.outputs.append(kind())
+    return b.build()

@@ -1,0 +1,46 @@
+import pytest
+
+from tests.support.esp32_builds import build_network
+from tests.support.projects import write_pets
+from tests.support.tflite_builder import ModelBuilder, small_cnn
+from tinynesy.sdk import builder
+
+
+@pytest.fixture(scope="session")
+def small_tflite():
+    return small_cnn(seed=2, shape=(20, 20, 3))
+
+
+@pytest.fixture(scope="session")
+def small_build(small_tflite, tmp_path_factory):
+    return build_network(small_tflite, tmp_path_factory.mktemp("esp32 small"))
+
+
+@pytest.fixture(scope="session")
+def mapped_build(small_tflite, tmp_path_factory):
+    """The same network on two cores, with its tables in flash and a prefix of its own."""
+    folder = tmp_path_factory.mktemp("esp32 mapped")
+    return build_network(small_tflite, folder, weights="flash", cores=2, prefix="eye")
+
+
+@pytest.fixture(autouse=True)
+def _no_port_from_the_environment(monkeypatch):
+    monkeypatch.delenv("ESPPORT", raising=False)
+    monkeypatch.delenv("ESPBAUD", raising=False)
+
+
+@pytest.fixture(scope="session")
+def stack_build(tmp_path_factory):
+    """A network and a program together."""
+    folder = tmp_path_factory.mktemp("esp32 stack")
+    write_pets(folder / "pets")
+    return builder.build(folder / "pets", "esp32-devkitc", output=folder / "build")
+
+
+@pytest.fixture(scope="session")
+def quick_build(tmp_path_factory):
+    """The input and output of MLPerf Tiny's image classifier, and very little work between."""
+    m = ModelBuilder(seed=3)
+    corners = m.conv(m.input((1, 32, 32, 3), scale=1.0, zero_point=-128), 4, kernel=1, stride=10)
+    tflite = m.build(m.dense(m.reshape(corners, (1, 64)), 10))
+    return build_network(tflite, tmp_path_factory.mktemp("esp32 quick"))

@@ -1,0 +1,161 @@
+"""The path to a real board: the real pyserial and esptool, with an emulator behind the port."""
+
+import contextlib
+import os
+import time
+
+import pytest
+
+from tests.support.cli import sdk
+from tests.support.links import Board, pty_board, rfc2217_board, socket_board
+from tinynesy.sdk.device import Connection
+from tinynesy.sdk.errors import InputError, LabError, ToolError
+from tinynesy.sdk.seeded import seeded_records
+from tinynesy.targets.esp32 import flashing, image
+from tinynesy.targets.esp32.greeting import Greeting
+from tinynesy.targets.esp32.settings import settings_of
+
+
+def assert_runs(build, device):
+    records = seeded_records(build.stack, 2)
+    assert device.run(records).outputs.tobytes() == build.deployment.evaluate(records).tobytes()
+
+
+@pytest.mark.parametrize("wire", [pty_board, rfc2217_board, socket_board])
+def test_a_board_that_runs_the_build_is_used_without_flashing(small_build, wire):
+    board, log = Board(small_build), []
+    with wire(board) as port, small_build.open(Connection(port=port, log=log.append)) as device:
+        assert device.info.origin == "emulator"
+        assert_runs(small_build, device)
+        device.reset()
+        assert_runs(small_build, device)
+    assert board.downloads == 0
+    assert "m-init-done" in log
+
+
+def test_sdk_flash_writes_the_image_with_esptool_to_the_port_in_espport(small_build):
+    board = Board(small_build)
+    board.flash.data[image.FLASH_OFFSET + 100] ^= 1
+    with socket_board(board) as port:
+        done = sdk("flash", small_build.folder, env={"ESPPORT": port})
+    content = (small_build.folder / image.FILE).read_bytes()
+    assert board.flash.read(image.FLASH_OFFSET, len(content)) == content
+    assert small_build.manifest.build_id in done.stdout
+
+
+def test_a_board_that_runs_another_build_is_flashed(small_build, mapped_build):
+    board = Board(small_build)
+    with pty_board(board) as port, mapped_build.open(Connection(port=port)) as device:
+        assert_runs(mapped_build, device)
+    assert board.downloads
+
+
+def test_a_board_with_half_of_its_tables_is_flashed_again(mapped_build):
+    board = Board(mapped_build)
+    end = image.FLASH_OFFSET + (mapped_build.folder / image.FILE).stat().st_size
+    board.flash.erase_region(end - 200, 200)
+    with socket_board(board) as port, mapped_build.open(Connection(port=port)) as device:
+        device.self_test()
+    assert board.downloads
+
+
+def test_flashing_falls_back_when_the_bridge_cannot_keep_a_rate(small_build, monkeypatch):
+    monkeypatch.setenv("ESPBAUD", "460800")
+    log = []
+    with rfc2217_board(Board(max_baud=115200)) as port:
+        small_build.target.flash(small_build, Connection(port=port, log=log.append))
+    tries = [line for line in log if line.startswith("esptool: writing")]
+    assert [line.split()[-2] for line in tries] == ["460800", "115200"]
+
+
+def test_each_board_has_its_rates_and_a_flag_wins_over_the_environment(small_build, monkeypatch):
+    atom = settings_of(small_build.board)
+    assert flashing.flash_bauds(atom, None) == [1500000, 750000, 115200, 115200]
+    monkeypatch.setenv("ESPBAUD", "9600")
+    assert flashing.flash_bauds(atom, 750000) == [750000, 115200, 115200]
+    monkeypatch.setenv("ESPBAUD", "fast")
+    with pytest.raises(InputError, match="ESPBAUD must be a baud rate"):
+        flashing.flash_bauds(atom, None)
+
+
+def test_a_board_that_cannot_be_flashed_is_the_labs_fault(small_build, monkeypatch):
+    def refuse(*_arguments, **_options):
+        raise ToolError("esptool failed", ["A fatal error occurred: Failed to connect"])
+
+    monkeypatch.setattr(flashing, "esptool", refuse)
+    expected = r"(?s)could not be flashed.*at 115200 baud: A fatal error.*power-cycle"
+    with pty_board(Board()) as port, pytest.raises(LabError, match=expected):
+        small_build.open(Connection(port=port, timeout=0.05))
+
+
+def test_a_chip_that_stays_in_download_mode_is_reported(small_build):
+    with (
+        socket_board(Board(stays_in_bootloader=True)) as port,
+        pytest.raises(LabError, match=r"(?s)was flashed, but .* does not answer.*download mode"),
+    ):
+        small_build.target.flash(small_build, Connection(port=port, timeout=0.1))
+
+
+def test_opening_and_closing_the_port_does_not_reset_the_board(small_build):
+    board, changes = Board(small_build), []
+    with rfc2217_board(board, changes) as port:
+        small_build.open(Connection(port=port, timeout=60)).close()
+    assert changes[-1] == (False, False)
+    assert (True, False) not in changes
+    assert board.resets == 1
+
+
+def test_identify_names_the_build_or_else_the_chip_and_writes_nothing(small_build):
+    target, blank = small_build.target, Board()
+    with pty_board(small_build) as port:
+        found = target.identify(Connection(port=port, timeout=60))
+    assert (found.board, found.build_id) == ("atom-m5", small_build.manifest.build_id)
+    with socket_board(blank) as port:
+        found = target.identify(Connection(port=port, timeout=0.1))
+    assert (found.chip, found.build_id) == ("ESP32 24:0a:c4:e2:95:26", None)
+    assert set(blank.flash.read(0, 0x10000)) == {0xFF}
+
+
+def test_silicon_is_described_by_its_address():
+    greeting = Greeting("0" * 16, 0, 0, True, 240_000_000, 0x240AC4E29526, "atom-m5")
+    assert (greeting.on_silicon, greeting.describe()) == (True, "ESP32 24:0a:c4:e2:95:26")
+
+
+def test_unplugging_ends_in_time(small_build):
+    board = Board(small_build)
+    with contextlib.ExitStack() as plug:
+        port = plug.enter_context(pty_board(board))
+        with small_build.open(Connection(port=port)) as device:
+            started = time.monotonic()
+            plug.close()
+            with pytest.raises(LabError, match="cannot be opened"):
+                device.stack_bytes()
+    assert time.monotonic() - started < 60
+
+
+def test_a_port_in_use_a_missing_one_and_none_get_their_remedies(small_build, tmp_path):
+    with (
+        pty_board(small_build) as port,
+        small_build.open(Connection(port=port)),
+        pytest.raises(LabError, match="another program has it open"),
+    ):
+        small_build.open(Connection(port=port))
+    with pytest.raises(LabError, match=r"(?s)No such file.*check the cable"):
+        small_build.open(Connection(port=os.fspath(tmp_path / "ttyUSB9")))
+    with pytest.raises(InputError, match="is not a serial port"):
+        small_build.open(Connection(port="telnet://127.0.0.1:1"))
+    with pytest.raises(InputError, match="pass --port, or set ESPPORT"):
+        small_build.open(Connection())
+
+
+def test_monitor_passes_on_what_the_board_prints(small_build):
+    lines = []
+
+    def log(line):
+        lines.append(line)
+        if line == "m-ready":
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        small_build.target.monitor(small_build, Connection(emulate=True, log=log))
+    assert f"tinynesy build {small_build.manifest.build_id} for atom-m5" in lines

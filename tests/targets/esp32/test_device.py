@@ -1,0 +1,154 @@
+import struct
+import zlib
+
+import numpy as np
+import pytest
+
+from tests.support.cli import sdk_json
+from tests.support.esp32_builds import change_image_byte, copy_build, edit_firmware, recompile
+from tests.support.tflite_oracle import run_oracle
+from tinynesy.sdk.device import Connection
+from tinynesy.sdk.errors import CheckError, InputError, LabError
+from tinynesy.sdk.seeded import seeded_records
+from tinynesy.targets.esp32 import crashes, image
+
+EMULATE = Connection(emulate=True)
+
+
+@pytest.mark.parametrize("which", ["small_build", "mapped_build"])
+def test_the_emulated_board_equals_tflite_micro(request, small_tflite, which):
+    build = request.getfixturevalue(which)
+    records = seeded_records(build.stack, 5)
+    with build.open(EMULATE) as device:
+        device.self_test()
+        outputs = device.run(records).outputs
+    (name,) = build.stack.networks
+    (expected,) = run_oracle(small_tflite, [records["networks"][name]["input0"]])
+    np.testing.assert_array_equal(outputs["networks"][name]["output0"], expected.reshape(5, -1))
+
+
+def test_a_stack_gives_the_references_bytes_at_every_step(stack_build):
+    build, records = stack_build, seeded_records(stack_build.stack, 4)
+    with build.open(EMULATE) as device:
+        batch, profile = device.run(records), device.profile(records[0])
+    assert batch.outputs.tobytes() == build.deployment.evaluate(records).tobytes()
+    expected = build.deployment.step_outputs(build.manifest.steps, records[0])
+    assert [step.checksum for step in profile] == [zlib.crc32(output) for output in expected]
+    for part in ("network", "circuit"):
+        steps = zip(profile, build.manifest.steps, strict=True)
+        total = sum(ran.cost for ran, step in steps if step.part == part)
+        assert getattr(batch.costs[0], part) == pytest.approx(total, abs=30 * len(profile))
+
+
+def test_the_emulator_says_what_it_is_and_tells_no_time(small_build):
+    with small_build.open(EMULATE) as device:
+        info = device.info
+        assert (info.origin, info.unit, info.clock_hz) == ("emulator", "instructions", None)
+        assert (info.board, info.build_id) == ("atom-m5", small_build.manifest.build_id)
+        assert device.clock() is None
+
+
+def test_counts_repeat_exactly_across_windows_and_resets(small_build):
+    record = seeded_records(small_build.stack, 1)
+    with small_build.open(EMULATE) as device:
+        (once,) = device.run(record).costs
+        assert once.circuit is None
+        assert once.network > small_build.manifest.steps[0].macs / 2
+        assert device.time(record[0], 7) == once
+        device.reset()
+        assert device.run(record).costs == (once,)
+
+
+def test_two_cores_are_charged_for_the_larger_share(small_build, mapped_build):
+    costs = []
+    for build in (small_build, mapped_build):
+        with build.open(EMULATE) as device:
+            costs.append(device.time(seeded_records(build.stack, 1)[0], 1).network)
+    assert 0.5 <= costs[1] / costs[0] < 0.7
+
+
+def test_the_stacks_high_water_mark_rises_with_use(stack_build):
+    with stack_build.open(EMULATE) as device:
+        idle = device.stack_bytes()
+        device.self_test()
+        assert 0 < idle < device.stack_bytes() < stack_build.manifest.resources["stack"].available
+
+
+def test_misuse_is_refused(small_build, stack_build):
+    with small_build.open(EMULATE) as device:
+        with pytest.raises(InputError, match="takes records of"):
+            device.run(seeded_records(stack_build.stack, 1))
+        with pytest.raises(InputError, match="repeats must be from 1"):
+            device.time(seeded_records(small_build.stack, 1)[0], 0)
+        assert len(device.run(seeded_records(small_build.stack, 1)[:0]).outputs) == 0
+    device.close()
+    with pytest.raises(LabError, match="has been closed"):
+        device.self_test()
+
+
+def test_sdk_run_reports_instructions_from_the_emulator(stack_build):
+    document = sdk_json("run", stack_build.folder, "--emulate", "--limit", 1)
+    assert document["device"]["origin"] == "emulator"
+    cost = document["results"][0]["cost"]
+    assert cost["unit"] == "instructions"
+    assert cost["network"] > cost["circuit"] > 0
+
+
+def test_a_wrong_weight_fails_the_self_test(mapped_build, tmp_path):
+    build = copy_build(mapped_build, tmp_path / "build")
+    change_image_byte(build, image.read_image(build.folder / image.FILE).mapped_offset + 40)
+    with build.open(EMULATE) as device, pytest.raises(CheckError, match="self-test failed"):
+        device.self_test()
+
+
+@pytest.mark.parametrize(
+    "damage", [lambda b: b[:3000], lambda b: b[:99] + b"?!" + b[101:], bytes.upper]
+)
+def test_an_image_that_the_rom_would_not_boot_is_refused(small_build, tmp_path, damage):
+    build = copy_build(small_build, tmp_path / "build")
+    path = build.folder / image.FILE
+    path.write_bytes(damage(path.read_bytes()))
+    with pytest.raises(CheckError, match="is damaged"):
+        build.open(EMULATE)
+
+
+FAULTS = """
+static volatile int zero;
+__attribute__((noinline)) static void faulty(uint32_t which) {
+    if (which == 2) __asm__ volatile("ill");
+    if (which == 3) zero = 1000 / (zero + 2 - (int)which + 1);
+    if (which == 4) __builtin_memset((uint8_t *)__builtin_frame_address(0) - 6800, 1, 6000);
+}
+inference_cost infer_measured(uint32_t repeats) {
+    faulty(repeats);
+"""
+
+
+def test_a_crash_names_its_cause_and_function_and_the_firmware_recovers(small_build, tmp_path):
+    build = copy_build(small_build, tmp_path / "build")
+    start = "inference_cost infer_measured(uint32_t repeats) {"
+    edit_firmware(build, "server/inference.c", start, FAULTS)
+    record, log = seeded_records(build.stack, 1)[0], []
+    with recompile(build).open(Connection(emulate=True, log=log.append)) as device:
+        for repeats, message in (
+            (2, r"IllegalInstruction in faulty \(0x4008.*, core 0\), called from infer_measured"),
+            (3, "IntegerDivideByZero in faulty"),
+            (4, "the stack overflowed"),
+        ):
+            with pytest.raises(CheckError, match=message):
+                device.time(record, repeats)
+            assert device.time(record, 1).network
+    assert any(line.startswith("crash: cause 6 at 0x4008") for line in log)
+
+
+def test_crash_reports_of_silicon_and_of_esp_idf_are_put_in_words():
+    report = crashes.from_report(struct.pack("<5I", 28, 0x400D1234, 0x10, 0, 1))
+    assert "LoadProhibited at address 0x00000010 in unknown code" in str(report.error(None))
+    lines = [
+        "Guru Meditation Error: Core  1 panic'ed (StoreProhibited). Exception was unhandled.",
+        "Core  1 register dump:",
+        "PC      : 0x400e14ed  PS      : 0x00060030  A0      : 0x800d0805  A1      : 0x3ffb5030",
+    ]
+    assert crashes.from_idf_panic(lines[:2]) is None
+    expected = crashes.Crash("StoreProhibited", 0x400E14ED, 0x800D0805, 1)
+    assert crashes.from_idf_panic(lines) == expected

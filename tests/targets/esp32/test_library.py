@@ -1,0 +1,106 @@
+import configparser
+import json
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.support import esp32_builds
+from tinynesy.sdk.device import Connection
+from tinynesy.sdk.errors import InputError, ToolError
+from tinynesy.sdk.seeded import seeded_records
+from tinynesy.targets.esp32 import image
+from tinynesy.targets.esp32.emulator import find_qemu
+
+FREERTOS = Path(esp32_builds.__file__).with_name("esp32_freertos")
+
+
+def library_of(build):
+    return build.folder / "library" / build.manifest.options.prefix
+
+
+@pytest.mark.parametrize("which", ["stack_build", "mapped_build"])
+def test_the_library_under_the_windowed_abi_gives_the_same_bytes(request, tmp_path, which):
+    """All of `src/` is compiled, as Arduino does, in the place of the firmware's own model."""
+    build = esp32_builds.copy_build(request.getfixturevalue(which), tmp_path / "build")
+    model, prefix = build.folder / "firmware" / "model", build.manifest.options.prefix
+    shutil.rmtree(model)
+    shutil.copytree(library_of(build) / "src", model)
+    (model / f"{prefix}_worker.c").unlink()
+    select = model / f"{prefix}_select.h"
+    select.write_text("#define CONFIG_IDF_TARGET_ESP32 1\n" + select.read_text())
+    assert list(model.glob("esp32/*.S"))
+
+    records = seeded_records(build.stack, 3)
+    with esp32_builds.recompile(build, windowed=True).open(Connection(emulate=True)) as device:
+        device.self_test()
+        batch = device.run(records)
+    assert batch.outputs.tobytes() == build.deployment.evaluate(records).tobytes()
+    with request.getfixturevalue(which).open(Connection(emulate=True)) as device:
+        call0 = device.run(records).costs[0].network
+    assert call0 != batch.costs[0].network == pytest.approx(call0, rel=0.2)
+
+
+def test_two_libraries_link_together_on_another_chip_and_share_a_worker(
+    stack_build, mapped_build, tmp_path
+):
+    folders = [library_of(build) / "src" for build in (stack_build, mapped_build)]
+    sources = [path for folder in folders for path in folder.rglob("*.[cS]")]
+    flags = ["-Wall", "-Wextra", "-Werror", "-pthread", "-DESP_PLATFORM", "-Wl,-z,noexecstack"]
+    includes = [f"-I{folder}" for folder in (FREERTOS, *folders)]
+    program = tmp_path / "application"
+    command = ["cc", *flags, *includes, FREERTOS / "two_models.c", *sources, "-o", program]
+    subprocess.run(command, check=True)
+    said = subprocess.run([program], capture_output=True, text=True, timeout=60).stdout
+    assert said == "apart 1000, tuned 0, third core 0, failed 0 0\n"
+
+
+def test_the_library_has_what_arduino_and_platformio_require(mapped_build):
+    library = library_of(mapped_build)
+    properties = configparser.ConfigParser()
+    properties.read_string("[library]\n" + (library / "library.properties").read_text())
+    required = ("name", "version", "author", "maintainer", "sentence", "paragraph", "url")
+    assert set(required) <= set(properties["library"])
+    assert (library / "src" / properties["library"]["includes"]).is_file()
+    assert json.loads((library / "library.json").read_text())["name"] == library.name == "eye"
+    assert "eye_worker_start" in (library / "examples/Infer/Infer.ino").read_text()
+
+
+IDF_PY = """\
+#!{python}
+import json, pathlib, shutil, sys
+if sys.argv[1:] == ["--version"]:
+    sys.exit(print("ESP-IDF v5.3"))
+project, built = (pathlib.Path(sys.argv[sys.argv.index(flag) + 1]) for flag in ("-C", "-B"))
+assert (project / "main/platform.c").is_file() and (project / "../library/nesy/linker.lf").is_file()
+shutil.copy({bare!r} + "/firmware.elf", built)
+shutil.copy({bare!r} + "/firmware.bin", built / "bootloader.bin")
+(built / "firmware.bin").write_bytes(b"the application.")
+files = {{"0x10000": "firmware.bin", "0x1000": "bootloader.bin"}}
+(built / "flasher_args.json").write_text(json.dumps({{"flash_files": files}}))
+"""
+
+
+def test_framework_idf_joins_what_idf_py_builds_into_one_image(
+    small_tflite, small_build, tmp_path, monkeypatch
+):
+    script = tmp_path / "idf.py"
+    monkeypatch.setenv("NESY_IDF_PY", str(script))
+    monkeypatch.delenv("IDF_PYTHON_ENV_PATH", raising=False)
+    with pytest.raises(ToolError, match=r"export\.sh"):
+        esp32_builds.build_network(small_tflite, tmp_path, framework="idf")
+    script.write_text(IDF_PY.format(python=sys.executable, bare=str(small_build.folder)))
+    script.chmod(0o755)
+    with pytest.raises(InputError, match="the weights stay in flash"):
+        esp32_builds.build_network(small_tflite, tmp_path, framework="idf", weights="ram")
+
+    build = esp32_builds.build_network(small_tflite, tmp_path, framework="idf")
+    assert build.manifest.toolchain == {"esp-idf": "ESP-IDF v5.3"}
+    content = (build.folder / image.FILE).read_bytes()
+    assert content.startswith((small_build.folder / image.FILE).read_bytes())
+    assert content[0x10000 - 0x1000 :] == b"the application."
+    if not find_qemu().has_esp32:
+        with pytest.raises(ToolError, match="needs Espressif's QEMU"):
+            build.open(Connection(emulate=True))

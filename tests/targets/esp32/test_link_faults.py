@@ -1,0 +1,193 @@
+"""The real firmware and the real host code, with a wire between them that misbehaves."""
+
+import collections
+import contextlib
+import random
+import time
+import types
+
+import pytest
+
+from tinynesy.sdk.device import Connection
+from tinynesy.sdk.errors import LabError
+from tinynesy.sdk.seeded import seeded_records
+from tinynesy.targets.esp32 import link as link_module
+from tinynesy.targets.esp32.device import Esp32Device
+from tinynesy.targets.esp32.emulator import Emulator
+from tinynesy.targets.esp32.greeting import greet
+from tinynesy.targets.esp32.image import FILE, read_image
+from tinynesy.targets.esp32.link import Link
+from tinynesy.targets.esp32.ports import Port
+from tinynesy.targets.esp32.protocol import REPLY, Decoder, Frame, Kind
+
+TRANSIENT = ("drop", "flip", "insert", "noise", "echo", "late", "reset", "silence", "glitch")
+LASTING = ("dead", "unplugged", "garbage")
+BOOT_NOISE = (
+    b"ets Jun  8 2016 00:22:57\r\n\r\nrst:0x1 (POWERON_RESET),boot:0x13\r\nentry 0x40080400\r\n"
+)
+PROBE = Frame(Kind.STATUS, 0)
+
+
+class FaultyWire(Port):
+    """Time is simulated: it passes only while the host reads and nothing is on its way.
+
+    To know that, each write is followed by a probe, and waits for the board's answer to it.
+    """
+
+    name = "the faulty wire"
+
+    def __init__(self, emulator):
+        self.emulator = emulator
+        self.now = 0.0
+        self.rng = random.Random(0)
+        self.fault, self.countdown, self.struck = None, 0, False
+        self.arrived = self.held = b""
+
+    def arm(self, fault, seed, writes):
+        self.rng = random.Random(seed)
+        self.fault, self.countdown, self.struck = fault, self.rng.randrange(writes), False
+
+    def write(self, data):
+        self.countdown -= 1
+        fault = self.fault if self.countdown < 0 else None
+        self.struck |= fault is not None
+        if fault in TRANSIENT:
+            self.fault = None
+        if fault in ("glitch", "unplugged"):
+            self.deliver(data[: self.rng.randrange(len(data))])
+            raise OSError("device disconnected")
+        inward = self.rng.random() < 0.5
+        if fault in ("silence", "dead") and inward:
+            return
+        if fault == "reset":
+            answer = self.reset_during(data)
+        else:
+            answer = self.deliver(self.spoil(data, fault) if inward else data)
+        if fault == "late":
+            self.held = answer
+        elif fault not in ("silence", "dead"):
+            self.arrived += self.held + (answer if inward else self.spoil(answer, fault))
+            self.held = b""
+
+    def spoil(self, data, fault):
+        rng, data = self.rng, bytearray(data)
+        # The two ends of a frame are where a fault does most.
+        place = rng.choice([0, len(data) - 2, *rng.choices(range(len(data)), k=4)])
+        if fault == "drop":
+            del data[place : place + rng.choice([1, 1, 2, 64])]
+        elif fault == "flip":
+            data[place] ^= rng.choice([1 << rng.randrange(8), rng.randrange(1, 256)])
+        elif fault == "insert":
+            data[place:place] = rng.choice(
+                [rng.randbytes(3), b"\xf8", b"\xf9", b"\xfa", b"%", b"\n"]
+            )
+        elif fault == "noise":
+            data[place:place] = rng.choice([BOOT_NOISE, rng.randbytes(300)])
+        elif fault == "echo":
+            data *= 2
+        elif fault == "garbage":
+            data = rng.randbytes(len(data))
+        return bytes(data)
+
+    def reset_during(self, request):
+        """The RAM survives a reset, and does not survive a loss of power."""
+        if self.rng.random() < 0.8:
+            cut = self.deliver(request)
+            return cut[: self.rng.randrange(len(cut))] + BOOT_NOISE + self.restart()
+        self.emulator.write(request)
+        self.emulator.reset()
+        return BOOT_NOISE + self.collect(b"m-ready\r\n")
+
+    def restart(self):
+        self.emulator.write(Frame(Kind.RESTART, 1).encode())
+        return self.collect(b"m-ready\r\n")
+
+    def deliver(self, data):
+        self.emulator.write(data + PROBE.encode())
+        answer, decoder, deadline = b"", Decoder(), time.monotonic() + 120
+        while True:
+            assert time.monotonic() < deadline, "the firmware hangs"
+            answer += (piece := self.emulator.read())
+            frames = [event for event in decoder.feed(piece) if isinstance(event, Frame)]
+            if any((frame.kind, frame.sequence) == (PROBE.kind | REPLY, 0) for frame in frames):
+                return answer[: answer.rindex(b"\xf8")]
+
+    def collect(self, ending):
+        answer, deadline = b"", time.monotonic() + 120
+        while not answer.endswith(ending):
+            assert time.monotonic() < deadline, "the firmware does not boot"
+            answer += self.emulator.read()
+        return answer
+
+    def read(self):
+        size = self.rng.randrange(1, 200)
+        piece, self.arrived = self.arrived[:size], self.arrived[size:]
+        self.now += 0.001 if piece else 0.5
+        return piece
+
+    def reopen(self):
+        if self.fault == "unplugged":
+            raise LabError("the port is gone")
+
+    def reset(self):
+        pass
+
+    def close(self):
+        self.emulator.close()
+
+
+@pytest.fixture
+def wired(quick_build, monkeypatch):
+    with contextlib.closing(FaultyWire(Emulator(read_image(quick_build.folder / FILE)))) as wire:
+        wire.collect(b"m-ready\r\n")
+        monkeypatch.setattr(link_module, "time", types.SimpleNamespace(monotonic=lambda: wire.now))
+        link = Link(wire, lambda _line: None)
+        yield wire, Esp32Device(quick_build, link, greet(link, 3), Connection())
+
+
+def test_a_thousand_seeded_faults_give_no_wrong_result_and_no_hang(quick_build, wired):
+    wire, device = wired
+    records = seeded_records(quick_build.stack, 7)
+    expected = quick_build.deployment.evaluate(records)
+    costs, profile = device.run(records).costs, device.profile(records[0])
+    assert len({record.tobytes() for record in expected}) > 1
+    tried = collections.Counter()
+    for seed in range(1000):
+        fault = LASTING[seed // 10 % 3] if seed % 10 == 9 else TRANSIENT[seed % 10]
+        wire.arm(fault, seed, writes=4)
+        started, row = wire.now, slice(seed % 7, seed % 7 + 1)
+        if fault in LASTING:
+            with pytest.raises(LabError):
+                device.run(records[row])
+        elif seed % 7 == 0:
+            assert device.profile(records[0]) == profile, (seed, fault)
+        else:
+            batch = device.run(records[row])
+            assert batch.outputs.tobytes() == expected[row].tobytes(), (seed, fault)
+            assert batch.costs == costs[row], (seed, fault)
+        assert wire.now - started < 60, (seed, fault)
+        tried[fault] += wire.struck
+    assert tried.total() == 1000
+
+
+def test_another_protocol_version_is_named(wired):
+    wire, device = wired
+    wire.arrived = Frame(Kind.BOOT, 0, version=2).encode()
+    with pytest.raises(LabError, match="speaks version 2 of the serial protocol"):
+        device.stack_bytes()
+
+
+@pytest.mark.parametrize(
+    "request_",
+    [
+        Frame(Kind.HELLO, 5, version=2),
+        Frame(99, 5),
+        Frame(Kind.WRITE, 5),
+        Frame(Kind.WRITE, 5, (3071).to_bytes(4, "little") + b"ab"),
+        Frame(Kind.WRITE, 5, b"\xff" * 8),
+        Frame(Kind.RUN, 5, bytes(8)),
+    ],
+)
+def test_the_firmware_refuses_a_request_that_it_cannot_serve(wired, request_):
+    (answer,) = Decoder().feed(wired[0].deliver(request_.encode()))
+    assert (answer.kind, answer.sequence, answer.version) == (Kind.REFUSED, 5, 1)
