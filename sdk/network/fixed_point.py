@@ -72,7 +72,7 @@ def quantized(reals: NDArray[Any], scale: float, zero_point: int) -> NDArray[np.
 
 
 def _saturating_shift(x: Integers, left: int) -> Integers:
-    return np.clip(x << left, -INT32_MAX - 1, INT32_MAX)
+    return np.asarray(np.clip(x << left, -INT32_MAX - 1, INT32_MAX))
 
 
 def _q0(value: float) -> int:

@@ -120,7 +120,7 @@ def _products(rows: Batch, filters: NDArray[np.int8]) -> Batch:
     """`rows @ filters.T` in floats, for BLAS. They hold every partial sum exactly."""
     largest = 255 * int(np.abs(filters, dtype=np.int16).sum(axis=1).max())
     exact = np.float32 if largest < 1 << 24 else np.float64
-    return rows.astype(exact, copy=False) @ filters.T.astype(exact)
+    return np.asarray(rows.astype(exact, copy=False) @ filters.T.astype(exact))
 
 
 def _requantized(layer: layers.Weighted, sums: Batch) -> Batch:

@@ -1,13 +1,34 @@
 """tflite-micro, the oracle that "bit-exact" refers to."""
 
+import os
+import re
+import tempfile
+
 import numpy as np
 from tflite_micro.python.tflite_micro import runtime
 
 ARENA_BYTES = 4 << 20
 
 
-def interpreter(model, arena_bytes=ARENA_BYTES):
-    return runtime.Interpreter.from_bytes(bytes(model), arena_size=arena_bytes)
+def interpreter(model):
+    return runtime.Interpreter.from_bytes(bytes(model), arena_size=ARENA_BYTES)
+
+
+def arena_bytes(path):
+    """Return tflite-micro's `total` arena and its `head`, which holds tensors and scratch."""
+    # It reports only by printing from C++.
+    with tempfile.TemporaryFile() as log:
+        micro, stderr = interpreter(path.read_bytes()), os.dup(2)
+        os.dup2(log.fileno(), 2)
+        try:
+            micro.print_allocations()
+        finally:
+            os.dup2(stderr, 2)
+            os.close(stderr)
+        log.seek(0)
+        return {
+            k: int(n) for k, n in re.findall(r"Arena allocation (\w+) (\d+)", log.read().decode())
+        }
 
 
 def run_oracle(model, inputs, outputs=1):

@@ -117,7 +117,7 @@ def hard_swish(node: Node, values: Integers, x: Operand, output: Operand) -> NDA
         return high_product(fine, min((scale.multiplier + (1 << 15)) >> 16, 32767), 15)
 
     def shifted_left(fine: Integers, shift: int) -> Integers:
-        return np.clip(fine << shift, -32768, 32767)
+        return np.asarray(np.clip(fine << shift, -32768, 32767))
 
     fine, fine_scale = values << 7, x.scale / 128
     to_output = scale_of(fine_scale / output.scale, 1)

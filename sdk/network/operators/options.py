@@ -89,7 +89,8 @@ def window(node: Node, x: Operand, kernel: tuple[int, int], dilation: tuple[int,
         require(count > 0, f"a window of {span} does not fit an input of {size}")
         outputs.append(count)
         pads.append(max(0, (count - 1) * step + span - size) // 2)
-    return Window(*x.shape[:3], *outputs, *kernel, *stride, *dilation, *pads)
+    fields = [*x.shape[:3], *outputs, *kernel, *stride, *dilation, *pads]
+    return Window(*fields)
 
 
 def axis_of(axis: int, rank: int) -> int:

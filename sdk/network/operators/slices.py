@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
+import numpy as np
+
 from tinynesy.sdk.network.flatbuffer import Operand
+from tinynesy.sdk.network.graph import Shape
 from tinynesy.sdk.network.layers import Padding
 from tinynesy.sdk.network.lowering import INDICES, INT8, Node, operator, require
 from tinynesy.sdk.network.operators.options import axis_of, require_same_quantization
@@ -21,6 +24,11 @@ def emit_view(
     """Define an output as the elements of a view of `x`, in order."""
     output = node.output(view.shape if shape is None else shape, [x.type], position)
     node.define(node.rearranged([x], output, [move(view, blank(view.shape))]), position)
+
+
+def _part(shape: Shape, slices: Iterable[slice]) -> Blank:
+    index: Any = (*slices, ...)  # The ellipsis keeps even a scalar a view.
+    return np.asarray(blank(shape)[index])
 
 
 def _along(axis: int, index: int | slice) -> Any:
@@ -41,7 +49,7 @@ def reverse(node: Node) -> None:
     x = node.input(0, _MOVABLE)
     axes = {axis_of(axis, len(x.shape)) for axis in node.integers(1, "axes")}
     steps = [slice(None, None, -1 if axis in axes else 1) for axis in range(len(x.shape))]
-    emit_view(node, x, blank(x.shape)[(*steps, ...)])
+    emit_view(node, x, _part(x.shape, steps))
 
 
 @operator("SLICE")
@@ -53,7 +61,7 @@ def slice_(node: Node) -> None:
     ]
     inside = all(0 <= at < end <= n for at, end, n in zip(begins, ends, x.shape, strict=True))
     require(inside, f"the slice is not inside {list(x.shape)}")
-    emit_view(node, x, blank(x.shape)[(*map(slice, begins, ends), ...)])
+    emit_view(node, x, _part(x.shape, map(slice, begins, ends)))
 
 
 @operator("STRIDED_SLICE")
@@ -162,7 +170,7 @@ def pad(node: Node) -> None:
         require(value.size == 1, "the padding value is not one number")
         require_same_quantization(node.input(2), output)
         fill = int(value.item())
-    inside = blank(padded)[(*(slice(before, before + n) for n, (before, _) in axes), ...)]
+    inside = _part(padded, (slice(before, before + n) for n, (before, _) in axes))
     moves = (move(blank(x.shape), inside),)
     node.emit(
         Padding,

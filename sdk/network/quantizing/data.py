@@ -91,7 +91,9 @@ def _real(
                 f"{place} has {channels} channels, and {flag} has {len(numbers)} numbers"
             )
     with np.errstate(all="ignore"):
-        real = (values.astype(np.float32) - np.array(mean, np.float32)) / np.array(std, np.float32)
+        real = values.astype(np.float32)
+        real -= np.array(mean, np.float32)
+        real /= np.array(std, np.float32)
     if not np.isfinite(real).all():
         raise InputError(f"{place} holds NaN or infinity")
     if real.min() == real.max():

@@ -8,8 +8,9 @@ import pytest
 
 from tests.support.cli import sdk_json
 from tests.support.keras_files import keras_files
+from tests.support.tflite_builder import ModelBuilder
 from tests.support.tflite_oracle import run_oracle
-from tinynesy.sdk.errors import InputError, ToolError
+from tinynesy.sdk.errors import InputError, NesyWarning, ToolError
 from tinynesy.sdk.network.quantizing.data import model_inputs, read_data
 from tinynesy.sdk.network.quantizing.quantize import quantize
 from tinynesy.sdk.network.reader import read_tflite
@@ -52,6 +53,31 @@ def test_a_recurrent_model_keeps_the_order_of_its_inputs_and_outputs(models, tmp
     assert shapes == [(1, 3, 2), (1, 5), (1, 4), (1, 2)]
     assert result.int8_accuracy is None
     assert result.max_error < 0.05
+
+
+@pytest.mark.parametrize(
+    ("labels", "brightest", "message"),
+    [
+        (list("abcdefghij"), 255, "accuracy is left out"),
+        (range(1, 11), 255, "accuracy is left out"),
+        (range(9, -1, -1), 255, "are mean and std as in training"),
+        (range(10), 255, "quantising lost much accuracy"),
+        (None, 16, "the project needs std = 1"),
+    ],
+)
+def test_a_doubtful_result_comes_with_a_warning(
+    models, tmp_path, monkeypatch, labels, brightest, message
+):
+    """In place of TensorFlow's, a float model that says class i of sample i, and a random int8."""
+    m = ModelBuilder()
+    content = m.build(m.dense(m.input((1, 2), scale=brightest / 255, zero_point=-128), 10))
+    images = np.tile(np.uint8([0, brightest]), (10, 1))
+    converted = content, [images.astype(np.float32)], [np.eye(10)]
+    monkeypatch.setattr(f"{quantize.__module__}._convert", lambda *_: converted)
+    np.savez(tmp_path / "d.npz", images=images, **({"labels": labels} if labels else {}))
+    with pytest.warns(NesyWarning, match=message) as caught:
+        quantize(models / "columns.keras", tmp_path / "d.npz", tmp_path / "out.tflite")
+    assert len(caught) == 1
 
 
 @pytest.mark.parametrize("name", ["lambda.keras", "lambda.h5"])

@@ -1,6 +1,7 @@
 """What the reader refuses, and what it says."""
 
 import re
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -8,6 +9,7 @@ import pytest
 from tests.support.tflite_builder import ModelBuilder, small_cnn
 from tinynesy.sdk.errors import InputError
 from tinynesy.sdk.network import limits
+from tinynesy.sdk.network.lowering import OPERATORS
 from tinynesy.sdk.network.reader import parse_tflite, read_tflite
 
 
@@ -15,6 +17,13 @@ def refusal(content):
     with pytest.raises(InputError) as caught:
         parse_tflite(content, "m.tflite")
     return str(caught.value)
+
+
+def test_the_manual_lists_exactly_the_operators_that_are_read():
+    page = (Path(__file__).parents[3] / "docs/networks.md").read_text("utf-8")
+    section = page.partition("## Operators")[2].partition("\n#")[0]
+    rows = [line.split("|")[1] for line in section.splitlines() if line.startswith("|")]
+    assert set(re.findall(r"`(\w+)`", " ".join(rows))) == set(OPERATORS)
 
 
 def test_a_file_cut_anywhere_is_refused():

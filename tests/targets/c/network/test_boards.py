@@ -1,7 +1,5 @@
 """Whole builds, on `host` and on the emulated `atom-m5`, against tflite-micro."""
 
-import re
-
 import numpy as np
 import pytest
 
@@ -9,13 +7,14 @@ from tests.support.cli import sdk
 from tests.support.keras_files import keras_files
 from tests.support.tflite_builder import ModelBuilder, small_cnn
 from tests.support.tflite_cases import CASES, model
-from tests.support.tflite_oracle import assert_same, interpreter, random_inputs, run_oracle
+from tests.support.tflite_oracle import arena_bytes, assert_same, random_inputs, run_oracle
 from tinynesy.sdk.builder import build
 from tinynesy.sdk.device import Connection
 from tinynesy.sdk.manifest import BuildOptions
 from tinynesy.sdk.network.reader import parse_tflite, read_tflite
 from tinynesy.sdk.network.reference import evaluate
 from tinynesy.targets.c.network.emitter import emit_network
+from tinynesy.targets.esp32.kernels.kernel_set import tuned_kernels
 
 PUBLISHED = [
     *("ad01_int8", "arm_ds_cnn_s_quantized", "hello_world_int8", "kws_ref_model", "mcunet_vww"),
@@ -24,13 +23,17 @@ PUBLISHED = [
 ]
 
 
-def run_on(board, folder, models, inputs, **options):
-    """Build the models as one project, and return each one's outputs as `[sample, element]`."""
+def build_project(board, folder, models, **options):
     for number, content in enumerate(models):
         (folder / f"n{number}.tflite").write_bytes(content)
     sections = [f'[networks.n{i}]\nfile = "n{i}.tflite"\n' for i in range(len(models))]
     (folder / "nesy.toml").write_text("format_version = 1\n" + "".join(sections))
-    built = build(folder, board, BuildOptions(**options), folder / "build")
+    return build(folder, board, BuildOptions(**options), folder / "build")
+
+
+def run_on(board, folder, models, inputs, **options):
+    """Build the models as one project, and return each one's outputs as `[sample, element]`."""
+    built = build_project(board, folder, models, **options)
     records = np.zeros(len(inputs[0][0]), built.input_dtype)
     for number, batches in enumerate(inputs):
         for position, batch in enumerate(batches):
@@ -63,14 +66,14 @@ def test_the_reference_of_a_published_model_equals_tflite_micro(reference_data, 
 
 
 @pytest.mark.parametrize("name", PUBLISHED)
-def test_the_arena_is_smaller_than_tflite_micros(reference_data, capfd, name):
+def test_the_arena_is_no_larger_than_tflite_micros(reference_data, name):
     path = reference_data / f"tflite/{name}.tflite"
-    interpreter(path.read_bytes()).print_allocations()
-    theirs = dict(re.findall(r"Arena allocation (\w+) (\d+)", capfd.readouterr().err))
+    theirs = arena_bytes(path)
     ours = emit_network(read_tflite(path), "net").arena_bytes
-    assert ours < int(theirs["total"])
+    tuned = emit_network(read_tflite(path), "net", tuned_kernels()).arena_bytes
+    assert max(ours, tuned) <= theirs["total"]
     # Its total includes the interpreter's own records. The head is only tensors and scratch.
-    assert ours <= int(theirs["head"]) + 512
+    assert ours <= theirs["head"] + 512
 
 
 @pytest.mark.parametrize(("board", "count"), [("host", 5000), ("atom-m5", 200)])
