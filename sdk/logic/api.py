@@ -92,9 +92,12 @@ def induce(
     return search(source, data, atoms, Search(seed, generations, population, max_body, penalty))
 
 
-def program_circuit(path: Path) -> ProgramCircuit:
-    """Return the circuit that devices run. The program's evidence is returned, and not applied."""
-    return guarded(str(path), asking.device_circuit, read_source(path))
+def program_circuit(path: Path, draft: bool = False) -> ProgramCircuit:
+    """Return the circuit that devices run. The program's evidence is returned, and not applied.
+
+    A draft may have probabilities that are still to be learned. They take their starting values.
+    """
+    return guarded(str(path), asking.device_circuit, read_source(path), draft)
 
 
 def _texts(evidence: Evidence) -> dict[str, str]:

@@ -36,9 +36,9 @@ def read(source: Source, learned: bool = False, intervals: bool = False) -> Synt
     return syntax
 
 
-def device_circuit(source: Source) -> ProgramCircuit:
+def device_circuit(source: Source, draft: bool = False) -> ProgramCircuit:
     syntax = read(source, learned=True)
-    for annotation in syntax.annotations:
+    for annotation in () if draft else syntax.annotations:
         if unknown := next((p for p in annotation.probabilities if p.learned), None):
             raise unknown.tokens[0].error(
                 "this probability is still to be learned", hint="`sdk fit` fills it in"

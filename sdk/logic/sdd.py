@@ -17,7 +17,7 @@ from tinynesy.sdk.logic.ground import Coin, GroundRule
 from tinynesy.sdk.logic.ordering import Order
 from tinynesy.sdk.logic.strata import Strata
 
-MAX_NODES = 6_000_000
+MAX_NODES = 5_000_000
 
 Sdd: TypeAlias = Any
 

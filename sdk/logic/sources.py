@@ -12,7 +12,10 @@ from tinynesy.sdk.logic.syntax import Syntax
 
 def program_files(path: Path) -> list[Path]:
     """Return the program, then every file that it includes."""
-    return [path, *(Path(source.name) for _, sources in _parse(path).includes for source in sources)]
+    return [
+        path,
+        *(Path(source.name) for _, sources in _parse(path).includes for source in sources),
+    ]
 
 
 def needs_fitting(path: Path) -> bool:
