@@ -78,7 +78,7 @@ class Branches:
         return self.m.conv(x, self.pick(CHANNELS[:9]), **options, **self.ending())
 
     def winograd(self):
-        x = self.padded(self.image((5, 5), self.pick([12, 16, 20, 36, 68])))
+        x = self.padded(self.image((5, 5), self.pick([11, 13, 16, 20, 36, 68])))
         padding = self.pick(["SAME", "VALID"])
         return self.m.conv(x, self.pick([7, 8, 13]), padding=padding, **self.ending())
 
@@ -90,7 +90,7 @@ class Branches:
         return self.m.depthwise(x, self.pick([1, 1, 2, 3]), **options, **self.ending())
 
     def residual(self):
-        channels, size = self.pick([5, 16, 20]), self.pick([(6, 8), (4, 6), (5, 5)])
+        channels, size = self.pick([5, 16, 19, 20]), self.pick([(6, 8), (4, 6), (5, 5)])
         x, skip = (self.m.input((1, *size, channels), zero_point=self.zero_point()) for _ in "ab")
         y = self.m.conv(x, channels, kernel=self.pick([1, 3, 3]), **self.ending())
         return self.sum_of(*self.pick([(y, skip), (skip, y)]))

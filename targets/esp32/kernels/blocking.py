@@ -1,16 +1,32 @@
-"""Choosing how many filters and patches a convolution keeps in scratch memory, and who does what."""
+"""How a convolution uses its scratch memory and its cores.
+
+A layer is a sequence of rounds, in each of which every core does
+a `Part`. Two cores either split the filters and keep their own patches, or first fill memory
+together that both then read. That spares them doing the same widening twice.
+"""
 
 from __future__ import annotations
 
+import enum
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from tinynesy.targets.esp32.kernels.sources import Context, Range, ceiling
 
 _BYTE_PRICE = 0.25
 """In instructions: scratch memory that saves less than this is not taken, even if it is free."""
-_PER_BLOCK, _PER_FILTER_IN_BLOCK, _PER_ROUND = 170, 20, 3
-"""Instructions of loop overhead."""
+_PER_ROUND, _PER_BLOCK, _PER_FILTER_IN_BLOCK, _PER_ITERATION = 1000, 170, 20, 3
+"""Instructions of overhead. A round ends with the cores waiting for each other."""
+_MAX_SHARED_BLOCKS = 16
+
+
+class Steps(enum.IntFlag):
+    """As in nesy_mac16_conv.h."""
+
+    EXPAND = 1
+    GATHER = 2
+    MULTIPLY = 4
+    ALL = 7
 
 
 @dataclass(frozen=True)
@@ -27,70 +43,136 @@ class Work:
     gather_cost: float
     multiply_cost: float
     unrolls: tuple[int, ...]
-    """The numbers of patches that one round of the inner loop may take."""
+    """The numbers of patches that one iteration of the inner loop may take."""
+
+    @property
+    def filter_bytes(self) -> int:
+        return self.patch_bytes + 4
+
+
+@dataclass(frozen=True)
+class Part:
+    """A `nesy_mac16_part`. Offsets are into the layer's scratch memory."""
+
+    steps: int
+    filters: Range
+    patches: Range
+    places_at: int
+    patches_at: int
+    filters_at: int
+    window_at: int
 
 
 @dataclass(frozen=True)
 class Blocking:
     work: Work
-    filter_shares: list[Range]
-    patch_shares: list[Range]
+    context: Context
+    shared: Steps
+    """EXPAND if the cores share their filters, GATHER if their patches, or neither."""
     filter_block: int
     patch_block: int
     unroll: int
 
     @property
-    def patches_at(self) -> int:
-        return self.patch_block * self.work.place_bytes
+    def scratch_bytes(self) -> int:
+        return self._part(self.context.cores - 1).window_at + self.work.window_bytes
 
-    @property
-    def filters_at(self) -> int:
-        return self.patches_at + self.patch_block * self.work.patch_bytes
+    def rounds(self) -> list[list[Part]]:
+        work, context = self.work, self.context
+        parts = [self._part(core) for core in range(context.cores)]
+        if self.shared == Steps.GATHER:
+            gather = [
+                replace(
+                    part,
+                    steps=Steps.GATHER,
+                    filters=(0, 1),
+                    patches=share,
+                    places_at=part.places_at + share[0] * work.place_bytes,
+                    patches_at=part.patches_at + share[0] * work.patch_bytes,
+                )
+                for part, share in zip(parts, context.shares(work.patches), strict=True)
+            ]
+            return [gather, [replace(part, steps=Steps.ALL ^ Steps.GATHER) for part in parts]]
+        if not self.shared:
+            return [parts]
+        rounds = []
+        for first in range(0, work.filters, self.filter_block):
+            block = first, min(first + self.filter_block, work.filters)
+            expand = [
+                replace(
+                    part,
+                    steps=Steps.EXPAND,
+                    filters=(first + start, first + end),
+                    patches=(0, 0),
+                    filters_at=part.filters_at + start * work.filter_bytes,
+                )
+                for part, (start, end) in zip(parts, context.shares(block[1] - first), strict=True)
+            ]
+            steps = Steps.ALL ^ Steps.EXPAND
+            rounds += [expand, [replace(part, steps=steps, filters=block) for part in parts]]
+        return rounds
 
-    @property
-    def window_at(self) -> int:
-        return self.filters_at + self.filter_block * (self.work.patch_bytes + 4)
-
-    @property
-    def share_bytes(self) -> int:
-        return self.window_at + self.work.window_bytes
-
-    @property
     def cost(self) -> float:
-        """The estimate for the larger share."""
-        work, filters, patches = self.work, self.filter_shares[0][1], self.patch_shares[0][1]
+        """Return the estimate for the first core, whose shares are the larger."""
+        work, cores, part = self.work, self.context.cores, self._part(0)
+        filters, patches = part.filters[1], part.patches[1]
         filter_blocks = ceiling(filters, self.filter_block)
         patch_blocks = ceiling(patches, self.patch_block)
+        expands, gathers, rounds = filters, patches * (filter_blocks if patch_blocks > 1 else 1), 1
+        if self.shared == Steps.EXPAND:
+            expands = filter_blocks * ceiling(self.filter_block, cores)
+            gathers, rounds = patches * filter_blocks, 2 * filter_blocks
+        elif self.shared == Steps.GATHER:
+            gathers, rounds = ceiling(patches, cores), 2
         return (
-            filters * work.expand_cost
-            + patches * work.gather_cost * (filter_blocks if patch_blocks > 1 else 1)
+            expands * work.expand_cost
+            + gathers * work.gather_cost
+            + filters * patches * (work.multiply_cost + _PER_ITERATION / self.unroll)
             + patch_blocks * (filter_blocks * _PER_BLOCK + filters * _PER_FILTER_IN_BLOCK)
-            + filters * patches * (work.multiply_cost + _PER_ROUND / self.unroll)
-            + self.share_bytes * _BYTE_PRICE
+            + rounds * _PER_ROUND
+            + self.scratch_bytes * _BYTE_PRICE / cores
+        )
+
+    def _part(self, core: int) -> Part:
+        """Return a core's work, in memory laid out as [places and patches][filters][windows]."""
+        work, context, last = self.work, self.context, self.context.cores - 1
+        filters, patches = context.shares(work.filters)[core], (0, work.patches)
+        if self.shared == Steps.EXPAND:
+            filters, patches = (0, work.filters), context.shares(work.patches, self.unroll)[core]
+        patch_area = self.patch_block * (work.place_bytes + work.patch_bytes)
+        filter_area = self.filter_block * work.filter_bytes
+        patch_step = 0 if self.shared == Steps.GATHER else patch_area
+        filter_step = 0 if self.shared == Steps.EXPAND else filter_area
+        filters_at = last * patch_step + patch_area
+        return Part(
+            Steps.ALL,
+            filters,
+            patches,
+            places_at=core * patch_step,
+            patches_at=core * patch_step + self.patch_block * work.place_bytes,
+            filters_at=filters_at + core * filter_step,
+            window_at=filters_at + last * filter_step + filter_area + core * work.window_bytes,
         )
 
 
-def best_blocking(work: Work, context: Context) -> Blocking:
-    """Return the cheapest blocking that fits, or else the smallest."""
-    return min(
-        _blockings(work, context),
-        key=lambda blocking: (max(blocking.share_bytes, context.share_bytes), blocking.cost),
-    )
+def merit(blocking: Blocking) -> tuple[int, float]:
+    """Return a key that is least for the cheapest blocking that fits, or else the smallest."""
+    return max(blocking.scratch_bytes, blocking.context.scratch_bytes), blocking.cost()
 
 
-def _blockings(work: Work, context: Context) -> Iterator[Blocking]:
-    for unroll in (n for n in work.unrolls if work.patches % n == 0):
-        splits = [(context.shares(work.filters), [(0, work.patches)] * context.cores)]
-        if context.cores > 1:
-            splits.append(([(0, work.filters)] * 2, context.shares(work.patches, unroll)))
-        for filter_shares, patch_shares in splits:
-            filters, patches = filter_shares[0][1], patch_shares[0][1]
-            for filter_block in sorted({ceiling(filters, n) for n in range(1, filters + 1)}):
-                empty = Blocking(work, filter_shares, patch_shares, filter_block, 0, unroll)
-                room = context.share_bytes - empty.share_bytes
-                most = min(patches, room // (work.patch_bytes + work.place_bytes))
-                for limit in (most, min(most, 64), min(most, 16)):
-                    patch_block = max(1, limit // unroll) * unroll
-                    yield Blocking(
-                        work, filter_shares, patch_shares, filter_block, patch_block, unroll
-                    )
+def blockings(work: Work, context: Context) -> Iterator[Blocking]:
+    """Yield the blockings that are worth comparing."""
+    ways = [Steps(0), Steps.EXPAND, Steps.GATHER] if context.cores > 1 else [Steps(0)]
+    for shared, unroll in ((way, n) for way in ways for n in work.unrolls if work.patches % n == 0):
+        filters, patches = ceiling(work.filters, context.cores), work.patches
+        most_blocks = filters
+        if shared == Steps.EXPAND:
+            filters, patches = work.filters, context.shares(work.patches, unroll)[0][1]
+            most_blocks = _MAX_SHARED_BLOCKS
+        for filter_block in sorted({ceiling(filters, n) for n in range(1, most_blocks + 1)}):
+            empty = Blocking(work, context, shared, filter_block, 0, unroll)
+            room = (context.scratch_bytes - empty.scratch_bytes) // context.cores
+            most = min(patches, room // (work.patch_bytes + work.place_bytes))
+            limits = [patches] if shared == Steps.GATHER else [most, min(most, 64), min(most, 16)]
+            for limit in sorted(set(limits)):
+                yield replace(empty, patch_block=max(1, limit // unroll) * unroll)

@@ -13,7 +13,7 @@ from tinynesy.sdk.network.memory import aligned
 from tinynesy.targets.c.network.calls import Kernel, Pointer, Scratch, Struct, Table, Value
 from tinynesy.targets.esp32.kernels.add import Addition
 from tinynesy.targets.esp32.kernels.assembly import routines
-from tinynesy.targets.esp32.kernels.blocking import Blocking, Work, best_blocking
+from tinynesy.targets.esp32.kernels.blocking import Blocking, Work, blockings, merit
 from tinynesy.targets.esp32.kernels.rescaling import Rescaling, weighted_rescaling
 from tinynesy.targets.esp32.kernels.sources import Context, ceiling, files, pointers
 
@@ -34,6 +34,10 @@ class _Method:
     tile: int
     window: Window
     """Its kernel size is that of a patch's window."""
+    channels: int
+    """Of a staged window, which may have more than the input."""
+    inner: range
+    """The columns of patches that need no staging, in rows that need none."""
     weights: NDArray[np.uint8]
     biases: Integers
     rescaling: Rescaling
@@ -48,12 +52,12 @@ def conv_kernel(layer: Conv, context: Context, add: Addition | None = None) -> K
     method, blocking = _cheapest(methods, context)
     while (
         layer.macs >= _STARVED_MACS
-        and blocking.cost * context.cores > _STARVED_COST * layer.macs
+        and blocking.cost() * context.cores > _STARVED_COST * layer.macs
         and context.scratch_bytes < _MAX_OVERDRAFT
     ):
         context = replace(context, scratch_bytes=context.scratch_bytes * 3 // 2 + 512)
         roomier = _cheapest(methods, context)
-        if roomier[1].cost < 0.85 * blocking.cost:
+        if roomier[1].cost() < 0.85 * blocking.cost():
             method, blocking = roomier
     return _kernel(layer, method, blocking, context, add)
 
@@ -73,10 +77,8 @@ def _methods(layer: Conv, in_place: bool) -> list[_Method]:
 
 
 def _cheapest(methods: list[_Method], context: Context) -> tuple[_Method, Blocking]:
-    return min(
-        ((method, best_blocking(method.work, context)) for method in methods),
-        key=lambda pair: (max(pair[1].share_bytes, context.share_bytes), pair[1].cost),
-    )
+    pairs = ((method, each) for method in methods for each in blockings(method.work, context))
+    return min(pairs, key=lambda pair: merit(pair[1]))
 
 
 def _bias(layer: Conv) -> Integers:
@@ -101,7 +103,7 @@ def _direct(layer: Conv) -> _Method | None:
     packed = (quads[:, _UNPACKED] if channels % 4 else quads).view(np.uint8)
     if rescaling.gain == 4:
         packed = packed ^ np.uint8(0x80)
-    staged, window_bytes = _staging(w, channels, 1)
+    inner, staged, window_bytes = _staging(w, 1, channels, channels)
     work = Work(
         filters=layer.output_channels,
         patches=w.positions,
@@ -114,7 +116,7 @@ def _direct(layer: Conv) -> _Method | None:
         unrolls=(1, 2, 3, 4, 5) if depth <= 160 else (1,),
     )
     weights = packed.reshape(layer.output_channels, depth)
-    return _Method("direct", 1, w, weights, _bias(layer), rescaling, work)
+    return _Method("direct", 1, w, channels, inner, weights, _bias(layer), rescaling, work)
 
 
 def _suits_winograd(layer: Conv) -> bool:
@@ -123,7 +125,6 @@ def _suits_winograd(layer: Conv) -> bool:
         w.kernel_height == w.kernel_width == 3
         and w.stride_height == w.stride_width == w.dilation_height == w.dilation_width == 1
         and min(w.output_height, w.output_width) >= 2
-        and layer.input_channels % 4 == 0
     )
 
 
@@ -133,15 +134,19 @@ def _winograd(layer: Conv) -> _Method | None:
     rescaling = weighted_rescaling(layer, layer.weights, 4)
     if rescaling is None:
         return None
-    w, channels = replace(layer.window, kernel_height=4, kernel_width=4), layer.input_channels
+    w, channels = (
+        replace(layer.window, kernel_height=4, kernel_width=4),
+        aligned(layer.input_channels),
+    )
     order = np.arange(channels).reshape(-1, 4)[:, _UNPACKED].ravel()
-    weights = layer.weights[..., order].astype(np.int64)
+    padding = [(0, 0)] * 3 + [(0, channels - layer.input_channels)]
+    weights = np.pad(layer.weights.astype(np.int64), padding)[..., order]
     low_halves = weights[..., ::2].sum(axis=3)
     lifted = [
         (low_halves * _LIFTS[y : y + 3, x : x + 3]).sum(axis=(1, 2)) for y in (0, 1) for x in (0, 1)
     ]
     packed = (127 - weights.transpose(0, 3, 1, 2)).astype(np.uint8).reshape(len(weights), -1)
-    staged, window_bytes = _staging(w, channels, 2)
+    inner, staged, window_bytes = _staging(w, 2, layer.input_channels, channels)
     work = Work(
         filters=layer.output_channels,
         patches=w.batches * ceiling(w.output_height, 2) * ceiling(w.output_width, 2),
@@ -154,29 +159,28 @@ def _winograd(layer: Conv) -> _Method | None:
         unrolls=(1,),
     )
     biases = _bias(layer)[:, None] - np.column_stack(lifted)
-    return _Method("winograd", 2, w, packed, biases, rescaling, work)
+    return _Method("winograd", 2, w, channels, inner, packed, biases, rescaling, work)
 
 
-def _inner(w: Window, tile: int) -> tuple[range, range]:
-    """Return the rows and the columns of patches whose windows lie inside the input."""
+def _staging(w: Window, tile: int, channels: int, staged_channels: int) -> tuple[range, float, int]:
+    """Return the inner columns, a patch's mean cost of staging, and the bytes of a staged window.
 
-    def along(size: int, outputs: int, taps: int, stride: int, dilation: int, pad: int) -> range:
+    A window is staged, or copied, if it overhangs the input or its pixels need more channels.
+    """
+
+    def inner(size: int, outputs: int, taps: int, stride: int, dilation: int, pad: int) -> range:
         last = (size + pad - (taps - 1) * dilation - 1) // (stride * tile)
         return range(ceiling(pad, stride * tile), min(last + 1, outputs // tile))
 
-    rows = w.input_height, w.output_height, w.kernel_height, w.stride_height, w.dilation_height
-    columns = w.input_width, w.output_width, w.kernel_width, w.stride_width, w.dilation_width
-    return along(*rows, w.pad_top), along(*columns, w.pad_left)
-
-
-def _staging(w: Window, channels: int, tile: int) -> tuple[float, int]:
-    """Return a patch's mean cost of copying windows that need padding, and the memory for one."""
-    rows, columns = _inner(w, tile)
+    down = w.input_height, w.output_height, w.kernel_height, w.stride_height, w.dilation_height
+    across = w.input_width, w.output_width, w.kernel_width, w.stride_width, w.dilation_width
+    rows = inner(*down, w.pad_top)
+    columns = inner(*across, w.pad_left) if channels == staged_channels else range(0)
     patches = ceiling(w.output_height, tile) * ceiling(w.output_width, tile)
     share = 1 - len(rows) * len(columns) / patches
     taps = w.kernel_height * w.kernel_width
-    cost = 110 + taps * (8 + channels * (2 if channels % 4 else 0.6))
-    return share * cost, aligned(taps * channels) if share else 0
+    cost = 110 + taps * (8 + channels * (2.3 if channels % 4 else 0.6))
+    return columns, share * cost, aligned(taps * staged_channels) if share else 0
 
 
 def _kernel(
@@ -187,7 +191,8 @@ def _kernel(
         context.prefix,
         method.template,
         w=w,
-        channels=layer.input_channels,
+        input_channels=layer.input_channels,
+        channels=method.channels,
         filters=layer.output_channels,
         depth=method.work.patch_bytes // 2,
         zero_point=layer.input_zero_point,
@@ -199,8 +204,7 @@ def _kernel(
         lifts=_LIFTS,
     )
     names = [name for name in _ROUTINES if name != "stage" or method.work.window_bytes]
-    channels, inner = method.rescaling.table(method.biases), _inner(w, tile)[1]
-    layout = "filter_block patch_block patches_at filters_at window_at share_bytes"
+    channels = method.rescaling.table(method.biases)
     fields: dict[str, Value] = {
         "window": asdict(w),
         "input_channels": layer.input_channels,
@@ -208,14 +212,14 @@ def _kernel(
         "tile": tile,
         "rows": ceiling(w.output_height, tile),
         "columns": ceiling(w.output_width, tile),
-        "inner_first": inner.start,
-        "inner_end": inner.stop,
+        "inner_first": method.inner.start,
+        "inner_end": method.inner.stop,
+        "staged_pitch": w.kernel_width * method.channels,
         "weight_bytes": method.weights.shape[1],
         "channel_words": channels.shape[1],
         "patch_bytes": method.work.patch_bytes,
-        **{name: getattr(blocking, name) for name in layout.split()},
-        "filter_shares": blocking.filter_shares,
-        "patch_shares": blocking.patch_shares,
+        "filter_block": blocking.filter_block,
+        "patch_block": blocking.patch_block,
         "weights": Table("weights", np.ascontiguousarray(method.weights)),
         "channels": Table("channels", channels),
         "terms": add.terms if add else 0,
@@ -223,8 +227,10 @@ def _kernel(
     }
     parameters = Struct("nesy_mac16_conv_layer", fields)
     arguments = parameters, Pointer(layer.inputs[0]), Pointer(layer.output), Scratch()
-    return Kernel(
-        [context.call("nesy_mac16_conv", *arguments)],
-        files("conv", code, names),
-        scratch_bytes=blocking.share_bytes * context.cores,
-    )
+    calls = [
+        context.call(
+            "nesy_mac16_conv", *arguments, Struct("nesy_mac16_part", [*map(asdict, parts)])
+        )
+        for parts in blocking.rounds()
+    ]
+    return Kernel(calls, files("conv", code, names), scratch_bytes=blocking.scratch_bytes)

@@ -36,7 +36,7 @@ class Step:
 def depthwise_kernel(layer: DepthwiseConv, context: Context) -> Kernel | None:
     w, taps = layer.window, layer.window.kernel_height * layer.window.kernel_width
     filters = layer.weights.reshape(taps, -1).T
-    rescaling = weighted_rescaling(layer, filters, 256)
+    rescaling = weighted_rescaling(layer, filters, 256) or weighted_rescaling(layer, filters, 4)
     span = (w.kernel_height - 1) * w.dilation_height + 1
     if rescaling is None or taps > _MAX_TAPS or span > _MAX_SPAN:
         return None
@@ -109,7 +109,7 @@ def _group(
     far = w.kernel_height * w.dilation_height * pitch > 1000 or w.dilation_width > 16
     for n in [] if far else sizes:
         steps = [step for output in schedules[n] for step in output]
-        others = n * (7 + 2 * rescaling.signed + 3 * rescaling.narrow)
+        others = n * (7 + 2 * rescaling.signed + 3 * rescaling.narrow + 3 * (rescaling.gain == 4))
         others += min(n, n * channels // 256) + 3
         if 3 * (len(steps) + others) <= MAX_LOOP_BYTES:
             return n, True

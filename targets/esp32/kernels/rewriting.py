@@ -24,9 +24,12 @@ class ConvAdd(Layer):
 
 
 def restated(layer: Layer) -> Layer:
-    """Return the same computation: as a Conv if weights are reused, or else FullyConnected."""
+    """Return the same computation, as the kind of layer whose kernel suits it best."""
     match layer:
-        case DepthwiseConv(input_channels=1):
+        case Conv(input_channels=1, window=w) if _suits_registers(w):
+            weights = layer.weights[..., 0].transpose(1, 2, 0).copy()
+            return DepthwiseConv(**_weighted(layer, weights), window=w, input_channels=1)
+        case DepthwiseConv(input_channels=1) if not _suits_registers(layer.window):
             weights = layer.weights.transpose(2, 0, 1)[..., None].copy()
             return Conv(**_weighted(layer, weights), window=layer.window, input_channels=1)
         case FullyConnected(rows=rows) if rows > 1:
@@ -41,6 +44,11 @@ def restated(layer: Layer) -> Layer:
             weights = layer.weights.reshape(layer.output_channels, -1)
             return FullyConnected(**_weighted(layer, weights), rows=1)
     return layer
+
+
+def _suits_registers(w: Window) -> bool:
+    """Whether one channel is filtered faster with its weights in registers than by patches."""
+    return w.kernel_height * w.kernel_width <= 10 and w.stride_height == w.stride_width == 1
 
 
 def _weighted(layer: Weighted, weights: Any) -> dict[str, Any]:

@@ -2,13 +2,23 @@
  *
  * The unit multiplies int16, so both operands are widened into scratch memory: the weights of a
  * block of filters, and the inputs of a block of patches. A patch gives `tile` by `tile` pixels.
- * Filters are the outer loop, so a share reads each weight from flash once.
- *
- * A share's scratch is [each patch's output offset][patches][filters][one window of int8]. */
+ * Filters are the outer loop, so each weight is read from flash once. */
 #ifndef NESY_MAC16_CONV_H
 #define NESY_MAC16_CONV_H
 
 #include "nesy_window.h"
+
+#define NESY_MAC16_EXPAND 1   /* widen the filters */
+#define NESY_MAC16_GATHER 2   /* widen the patches */
+#define NESY_MAC16_MULTIPLY 4 /* write the outputs */
+
+/* What one core does in one call. A step that it leaves out was done by both in the call before. */
+typedef struct {
+    int32_t steps;
+    int32_t filters[2], patches[2]; /* the first and the end */
+    /* In scratch memory: each tile's output offset, the two operands, and one padded window. */
+    int32_t places_at, patches_at, filters_at, window_at;
+} nesy_mac16_part;
 
 /* The routines read this by offset. */
 typedef struct {
@@ -31,12 +41,11 @@ typedef void nesy_mac16_conv_multiply(const nesy_mac16_block *block);
 typedef struct {
     nesy_window window; /* the kernel's size is that of a patch's window */
     int32_t input_channels, output_channels;
-    int32_t tile, rows, columns;         /* an image has `rows` by `columns` patches */
-    int32_t inner_first, inner_end;      /* the columns whose windows need no padding */
+    int32_t tile, rows, columns;    /* an image has `rows` by `columns` patches */
+    int32_t inner_first, inner_end; /* the columns whose windows need no staging */
+    int32_t staged_pitch;           /* the bytes of a row of a window that `stage` has copied */
     int32_t weight_bytes, channel_words; /* of one filter, in `weights` and `channels` */
     int32_t patch_bytes, filter_block, patch_block;
-    int32_t patches_at, filters_at, window_at, share_bytes;
-    int32_t filter_shares[2][2], patch_shares[2][2]; /* the first and the end */
     const uint8_t *weights;
     const int32_t *channels; /* each output channel's rescaling and bias */
     const int32_t *terms;    /* if not null, what the output holds is added to the result */
@@ -46,12 +55,13 @@ typedef struct {
     nesy_mac16_conv_multiply *multiply;
 } nesy_mac16_conv_layer;
 
-NESY_KERNEL void nesy_mac16_patches(const nesy_mac16_conv_layer *layer, const int8_t *input,
-                                    uint8_t *scratch, int32_t first, int32_t count) {
+NESY_KERNEL void nesy_mac16_patches(const nesy_mac16_conv_layer *layer, const nesy_mac16_part *part,
+                                    const int8_t *input, uint8_t *scratch, int32_t first,
+                                    int32_t count) {
     const nesy_window *w = &layer->window;
     const int32_t channels = layer->input_channels, tile = layer->tile;
-    uint8_t *patch = scratch + layer->patches_at;
-    int32_t *place = (int32_t *)(void *)scratch;
+    uint8_t *patch = scratch + part->patches_at;
+    int32_t *place = (int32_t *)(void *)(scratch + part->places_at);
     for (int32_t row = first / layer->columns, column = first % layer->columns; count;
          row++, column = 0) {
         /* Where the output's size is odd, the last tile moves back and overlaps its neighbour. */
@@ -79,36 +89,42 @@ NESY_KERNEL void nesy_mac16_patches(const nesy_mac16_conv_layer *layer, const in
                               w->dilation_height * w->input_width * channels,
                               (w->dilation_width - 1) * channels);
             } else {
-                int8_t *window = (int8_t *)scratch + layer->window_at;
+                int8_t *window = (int8_t *)scratch + part->window_at;
                 run = 1;
                 layer->stage(window, (uintptr_t)input + (uintptr_t)at, top, left);
-                layer->gather(patch, window, 1, w->kernel_width * channels, 0);
+                layer->gather(patch, window, 1, layer->staged_pitch, 0);
             }
         }
     }
 }
 
 NESY_KERNEL void nesy_mac16_conv(const nesy_mac16_conv_layer *layer, const int8_t *input,
-                                 int8_t *output, void *memory, unsigned share) {
-    const int32_t *filters = layer->filter_shares[share], *patches = layer->patch_shares[share];
-    uint8_t *scratch = (uint8_t *)memory + share * layer->share_bytes;
+                                 int8_t *output, void *memory, const nesy_mac16_part *parts,
+                                 unsigned share) {
+    const nesy_mac16_part *part = &parts[share];
+    const int32_t *filters = part->filters, *patches = part->patches;
     const int all_resident = patches[1] - patches[0] <= layer->patch_block;
+    uint8_t *scratch = (uint8_t *)memory;
     nesy_mac16_block block;
-    block.filters = scratch + layer->filters_at;
-    block.patches = scratch + layer->patches_at;
+    block.filters = scratch + part->filters_at;
+    block.patches = scratch + part->patches_at;
     block.terms = layer->terms ? layer->terms + 128 : layer->terms;
     for (int32_t f = filters[0]; f < filters[1]; f += layer->filter_block) {
         block.channels = layer->channels + f * layer->channel_words;
         block.filter_count = nesy_min(layer->filter_block, filters[1] - f);
-        layer->expand(scratch + layer->filters_at, layer->weights + f * layer->weight_bytes,
-                      block.filter_count);
+        if (part->steps & NESY_MAC16_EXPAND) {
+            layer->expand(scratch + part->filters_at, layer->weights + f * layer->weight_bytes,
+                          block.filter_count);
+        }
         for (int32_t p = patches[0]; p < patches[1]; p += layer->patch_block) {
             block.patch_count = nesy_min(layer->patch_block, patches[1] - p);
             block.output = output + f + (layer->tile > 1 ? 0 : p * layer->output_channels);
-            if (!all_resident || f == filters[0]) {
-                nesy_mac16_patches(layer, input, scratch, p, block.patch_count);
+            if (part->steps & NESY_MAC16_GATHER && (!all_resident || f == filters[0])) {
+                nesy_mac16_patches(layer, part, input, scratch, p, block.patch_count);
             }
-            layer->multiply(&block);
+            if (part->steps & NESY_MAC16_MULTIPLY) {
+                layer->multiply(&block);
+            }
         }
     }
 }

@@ -1,0 +1,95 @@
+"""The tuned kernels, on the emulator, against tflite-micro."""
+
+import numpy as np
+import pytest
+
+from tests.support.esp32_builds import build_network
+from tests.support.esp32_layers import Branches, random_layers, run_on_emulator
+from tests.support.tflite_oracle import random_inputs, run_oracle
+from tinynesy.sdk.network.reader import parse_tflite
+from tinynesy.targets.esp32.kernels import kernel_set
+
+ALL_KINDS = {"direct", "winograd", "depthwise", "dense", "add", "pool"}
+
+
+def check(model, folder, **options):
+    """Return the kinds of routine that the model was built with."""
+    network = parse_tflite(model)
+    inputs = random_inputs(network, 6)
+    for batch in inputs:
+        batch[0], batch[1] = -128, 127
+        batch[2] = np.where(batch[2] < 0, -128, 127)
+    build = build_network(model, folder, **options)
+    outputs, _ = run_on_emulator(build, inputs)
+    expected = run_oracle(model, inputs, len(network.outputs))
+    writers = {layer.output: layer for layer in network.layers}
+    wrong = [
+        (writers[index].name, network.tensors[index].shape)
+        for index, got, wanted in zip(network.outputs, outputs, expected, strict=True)
+        if not np.array_equal(got, wanted.reshape(got.shape))
+    ]
+    assert not wrong
+    return {path.stem.split("_")[-2] for path in (build.folder / "firmware/model").glob("*.S")}
+
+
+@pytest.mark.parametrize(
+    ("seed", "cores", "windowed"), [(1, 1, False), (2, 2, False), (3, 2, True)]
+)
+def test_random_layers_equal_the_oracle(tmp_path, seed, cores, windowed):
+    assert check(random_layers(seed), tmp_path, cores=cores, windowed=windowed) == ALL_KINDS
+
+
+@pytest.mark.parametrize(("seed", "cores", "budget"), [(4, 1, 0), (5, 2, 600), (6, 1, 2500)])
+def test_little_scratch_memory_gives_the_same_bytes(tmp_path, monkeypatch, seed, cores, budget):
+    monkeypatch.setattr(kernel_set, "scratch_budgets", lambda _, net: [budget] * len(net.layers))
+    assert check(random_layers(seed, each=2), tmp_path, cores=cores) >= ALL_KINDS - {"winograd"}
+
+
+def extreme_layers():
+    b = Branches(7)
+    m = b.m
+    makers = [
+        lambda **more: m.conv(m.input((1, 6, 6, 32), zero_point=b.zero_point()), 12, **more),
+        lambda **more: m.conv(m.input((1, 4, 4, 8), zero_point=b.zero_point()), 12, 1, **more),
+        lambda **more: m.depthwise(m.input((1, 5, 6, 12), zero_point=b.zero_point()), **more),
+        lambda **more: m.dense(m.input((1, 1100), zero_point=b.zero_point()), 12, **more),
+    ]
+    for make in makers:
+        for gain in (0.02, 1e-3, 1e-8, 40):
+            b.outputs.append(make(gain=gain, zero_point=3))
+            weights, bias = (m.tensors[index] for index in m.operators[-1][1][1:])
+            filters = np.moveaxis(weights.data, weights.axis, 0)
+            filters[0], filters[1], filters[2] = 127, -127, 0
+            filters[3] = np.where(filters[3] < 0, -127, 127)
+            # These put a channel's sums across a step of its output, however small the scale.
+            steps = m.scale(b.outputs[-1]) / bias.scales[4:8].astype(np.float64)
+            bias.data[4:8] = np.clip(steps * [0.5, -0.5, 1.5, -1.5], -(2**30), 2**30)
+    # Scales that are powers of two make every other sum a tie.
+    for scale in (0.5, 1.0):
+        pair = [m.input((1, 1024), scale=0.25, zero_point=0) for _ in "ab"]
+        b.outputs.append(m.binary("ADD", *pair, scale=scale, zero_point=0))
+    return b.build()
+
+
+def test_extreme_weights_scales_and_ties_equal_the_oracle(tmp_path):
+    assert check(extreme_layers(), tmp_path) == ALL_KINDS - {"pool"}
+
+
+def test_what_no_tuned_kernel_covers_runs_on_the_portable_ones(tmp_path):
+    b = Branches(8)
+    x = b.m.input((1, 12, 12, 4))
+    b.outputs += [b.m.conv(x, 6, groups=2), b.m.depthwise(x, kernel=11)]
+    b.outputs.append(b.m.binary("ADD", x, b.m.random_constant((4,))))
+    assert check(b.build(), tmp_path, cores=2) == set()
+
+
+def test_a_sum_is_not_written_over_a_tensor_that_is_still_needed(tmp_path):
+    b = Branches(9)
+    m = b.m
+    x = m.input((1, 8, 8, 16))
+    first = m.binary("ADD", x, m.conv(x, 16))  # the convolution reads what it is added to
+    second = m.binary("ADD", first, m.conv(m.conv(first, 16), 16))  # `first` is read again
+    third = m.binary("ADD", m.conv(first, 16), second)  # `second` is an output
+    shared = m.conv(third, 16)
+    b.outputs += [second, m.binary("ADD", shared, first), shared]
+    assert "add" in check(b.build(), tmp_path)
