@@ -74,7 +74,7 @@ def _circuit(project: Project, draft: bool) -> tuple[Circuit, Project]:
 
     rules = project.rules if draft else None
     path = project.file(rules) if rules else project.fitted_program()
-    compiled = program_circuit(path, draft=True) if rules else program_circuit(path)
+    compiled = program_circuit(path, draft=bool(rules))
     variables = compiled.circuit.variables
     evidence = {variables[v].name: variables[v].states[state] for v, state in compiled.evidence}
     queries = project.queries
