@@ -183,13 +183,12 @@ def _graph(
         above: dict[int, _Branch] = {}
         for prefix in dict.fromkeys(mask & ~bit for mask in branches):
             low, high = branches.get(prefix, absent), branches.get(prefix | bit, absent)
-            coin, parameters = None, ()
-            if level >= len(inputs):
-                parameters = low.parameters + high.parameters
-                if with_coins and low.node and high.node:
-                    bias = high.weight / (high.weight + low.weight)
-                    key = (bias, high.parameters, low.parameters)
-                    coin = coins.get(key) or coins.setdefault(key, Coin(bias, None, *key[1:]))
+            coin = None
+            parameters = low.parameters + high.parameters if level >= len(inputs) else ()
+            if with_coins and level >= len(inputs) and low.node and high.node:
+                bias = high.weight / (high.weight + low.weight)
+                key = (bias, high.parameters, low.parameters)
+                coin = coins.get(key) or coins.setdefault(key, Coin(bias, None, *key[1:]))
             node = numbers.setdefault(Test(level, coin, low.node, high.node), len(numbers) + 2)
             above[prefix] = _Branch(node, low.weight + high.weight, parameters)
         branches = above

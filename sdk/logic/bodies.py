@@ -154,7 +154,9 @@ class BodyReader:
             raise syntax_error(relation)
         if relation.text == "is":
             return _equation(left, self._call(right), both_ways=False)
-        with_decimals = self._dialect.prolog or self._dialect.decimals
+        # clingo's division is not Prolog's, so its own arithmetic is left to it.
+        simple = len(tokens) == 3 or any(token.kind == "decimal" for token in tokens)
+        with_decimals = self._dialect.prolog or (self._dialect.decimals and simple)
         if relation.text in _NUMERIC or (with_decimals and relation.text in _ORDERINGS):
             return _test(["1", "=", *self._call(tokens)])
         if relation.text == "==" and self._dialect.prolog:

@@ -38,8 +38,8 @@ def ground_choices(
 ) -> Choices:
     groups: dict[tuple[int, clingo.Symbol, clingo.Symbol], dict[int, int]] = defaultdict(dict)
     for symbol, atom in outcomes.items():
-        number, head, key, operands = symbol.arguments
-        groups[number.number, key, operands][head.number] = atom
+        statement, head, key, operands = symbol.arguments
+        groups[statement.number, key, operands][head.number] = atom
     choices = Choices()
     for (number, _, operands), atoms in groups.items():
         annotation = annotations[number]

@@ -53,7 +53,8 @@ def deterministic_circuit(ground: Ground, atoms: Sequence[int]) -> Circuit:
     variables = [Variable(ground.names[atom]) for atom in atoms]
     variables += [Variable(f"#choice{n}", hidden=True) for n in range(1, len(coins) + 1)]
     builder = CircuitBuilder(variables)
-    columns = {variable: column for column, variable in enumerate([*atoms, *coins])}
+    columns: dict[Coin | int, int] = {atom: column for column, atom in enumerate(atoms)}
+    columns |= {coin: column for column, coin in enumerate(coins, len(atoms))}
     factors = [factor for each in diagrams for factor in _emit(builder, each, columns, [])]
     return builder.finish(builder.product(factors))
 

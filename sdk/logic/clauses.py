@@ -69,10 +69,10 @@ def suggest_clauses(
     values = np.arange(len(true))[:, None] >> np.arange(len(parents)) & 1
     clauses, rows = [], []
     for size in range(min(max_body, len(parents)) + 1):
-        for chosen in itertools.combinations(range(len(parents)), size):
+        for tested in itertools.combinations(range(len(parents)), size):
             for signs in itertools.product((True, False), repeat=size):
-                rows.append((values[:, chosen] == signs).all(axis=1))
-                body = tuple(zip((parents[at] for at in chosen), signs, strict=True))
+                rows.append((values[:, tested] == signs).all(axis=1))
+                body = tuple(zip((parents[at] for at in tested), signs, strict=True))
                 clauses.append(Clause((head,), body, uncertain=bool(false[rows[-1]].any())))
     covers = np.array(rows, np.float64)
     costs = np.array([prices.of_size([c]) + prices.parameter * c.uncertain for c in clauses])

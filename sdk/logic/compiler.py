@@ -28,7 +28,7 @@ def compile_part(
     candidates = orders(strata, roots)
     nodes = [node for cycle in candidates[0] for node in cycle]
     blocks = {node: strata.blocks[node] for node in nodes if node in strata.blocks}
-    if blocks or len(nodes) > _LARGE_PART:
+    if len(nodes) + sum(len(block.atoms) for block in blocks.values()) > _LARGE_PART:
         announce("compiling", lambda: _suspects(strata, nodes))
     needed = set(nodes)
     decisions = {node: decide(strata, block, needed, theta) for node, block in blocks.items()}

@@ -35,9 +35,9 @@ class Sample:
 def as_table(data: Data, known: Sequence[str] = ()) -> Table:
     if isinstance(data, str | Path):
         return read_table(Path(data), [*known, COUNT])
-    rows = list(data)
+    rows = [{COUNT: 1, **row} for row in data]
     columns = tuple(dict.fromkeys(name for row in rows for name in row))
-    if not columns:
+    if not rows:
         raise InputError("the data has no rows")
     cells = [["" if row.get(c) is None else str(row[c]) for c in columns] for row in rows]
     return Table(Path("rows"), columns, cells, list(range(1, len(rows) + 1)))

@@ -81,7 +81,9 @@ def _partial_predicates(rules: Sequence[Rule], everything: bool) -> set[str]:
     uses: dict[str, list[str]] = defaultdict(list)
     negated: set[tuple[str, str]] = set()
     signs: dict[str, set[bool]] = defaultdict(set)
-    whole, general, unsafe = set(), set(), set()
+    whole: set[str] = set()
+    general: set[str] = set()
+    unsafe: set[str] = set()
     for rule in rules:
         if rule.atom is None:
             whole.update(rule.defined_names)

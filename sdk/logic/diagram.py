@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple, TypeAlias
 
 from tinynesy.sdk.logic.ground import Coin
-from tinynesy.sdk.logic.sdd import Compiled
+from tinynesy.sdk.logic.sdd import Compiled, Sdd
 
 END = -1
 MAX_SUMMED_NODES = 20_000
@@ -47,7 +47,7 @@ def extract(compiled: Compiled, visible: Collection[int]) -> Diagram | None:
     true = compiled.all([])
     nodes: list[Node] = []
     numbers = {true.id: END}
-    stack = [(compiled.valid, None)]
+    stack: list[tuple[Sdd, list[tuple[int, Sdd]] | None]] = [(compiled.valid, None)]
     while stack:
         sdd, parts = stack.pop()
         if sdd.id in numbers:
@@ -104,7 +104,8 @@ def summed_out(diagram: Diagram) -> Diagram | None:
     next_atoms: dict[int, _Belief] = {END: {END: 1.0}}
     for number, node in enumerate(old):
         if isinstance(diagram.variables[node.level], Coin):
-            next_atoms[number] = belief = defaultdict(float)
+            belief: _Belief = defaultdict(float)
+            next_atoms[number] = belief
             for _, weight, child in node.branches:
                 for reached, share in next_atoms[child].items():
                     belief[reached] += weight * share

@@ -15,7 +15,9 @@ EM_STEPS = 40
 NEWTON_STEPS = 300
 
 _TOLERANCE = 1e-7
-_FLOOR = 1e-10
+_FLOOR = 1e-13
+_CLIPPED = 1e-10
+"""Stands for 0 in least squares, where the gradient is divided by each weight."""
 _JITTER = 0.1
 
 
@@ -83,7 +85,8 @@ def minimise_error(likelihood: Likelihood, sample: EventSample) -> Floats:
         return scale * (error - sample.sum_of_squares), scale * gradient
 
     start = _normalised(likelihood, np.maximum(likelihood.starts, 1e-3))
-    return _normalised(likelihood, _minimise(objective, start, (_FLOOR, 1), 1e-10, NEWTON_STEPS))
+    weights = _minimise(objective, start, (_CLIPPED, 1), 1e-10, NEWTON_STEPS)
+    return _normalised(likelihood, np.where(weights > 10 * _CLIPPED, weights, _FLOOR**2))
 
 
 def _minimise(

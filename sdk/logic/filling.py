@@ -13,7 +13,7 @@ from tinynesy.sdk.logic.tokens import Source
 THETA_HEADING = "% θ: how the stable models of a total choice share its probability."
 
 _DECIMALS = 6
-_NEGLIGIBLE = 1e-8
+_NEGLIGIBLE = 2e-13
 
 Edit = tuple[int, int, str]
 Shares = Mapping[int | tuple[str, ...], float]

@@ -152,9 +152,10 @@ def _token_at(match: re.Match[str], lines: Sequence[tuple[Token, Pieces]]) -> To
 
 def _error(name: str, messages: Sequence[str], lines: Sequence[tuple[Token, Pieces]]) -> InputError:
     for message in messages:
-        first, *notes = list(_MESSAGE.finditer(message)) or [None]
-        if first is None or first[3] != "error":
+        parts = list(_MESSAGE.finditer(message))
+        if not parts or parts[0][3] != "error":
             continue
+        first, *notes = parts
         if first[4].startswith(("syntax error", "lexer error")):
             return syntax_error(_token_at(first, lines))
         if unsafe := [_token_at(note, lines) for note in notes if note[4].endswith("is unsafe")]:

@@ -116,9 +116,8 @@ class Ground:
     def _places(self) -> dict[str, list[Token]]:
         places: dict[str, list[Token]] = defaultdict(list)
         for rule in sorted(self.syntax.rules, key=lambda rule: bool(rule.atom and not rule.body)):
-            for piece in [rule.atom.name] if rule.atom else rule.head:
-                if isinstance(piece, Token) and piece.kind == "name":
-                    places[piece.text].append(rule.place)
+            for name in [rule.atom.name.text] if rule.atom else rule.defined_names:
+                places[name].append(rule.place)
         return places
 
     def blame(self, atoms: Iterable[int]) -> list[str]:

@@ -90,7 +90,8 @@ def _watch(
     inherited: int,
     advance: Callable[[float], None],
 ) -> Any:
-    stage, suspects, spent = "reading", [], 0.0
+    stage, spent = "reading", 0.0
+    suspects: list[str] = []
     child = psutil.Process(pid)
     while True:
         if receiver.poll(_POLL_SECONDS):

@@ -259,8 +259,10 @@ def _block_variables(decisions: Decisions) -> list[Coin | int]:
     for test in decisions.tests:
         if test.coin and not test.coin.is_certain:
             coins[test.level][test.coin] = None
-    levels = enumerate(decisions.outputs, len(decisions.inputs))
-    return [variable for level, atom in levels for variable in (*coins[level], atom)]
+    variables: list[Coin | int] = []
+    for level, atom in enumerate(decisions.outputs, len(decisions.inputs)):
+        variables += [*coins[level], atom]
+    return variables
 
 
 def log_count(function: Sdd, weights: Sequence[float]) -> float:

@@ -14,6 +14,7 @@ from dataclasses import dataclass, field
 
 from tinynesy.sdk.logic.graphs import connected, postorder, strong_components
 from tinynesy.sdk.logic.ground import Ground, GroundRule
+from tinynesy.sdk.logic.limits import announce
 from tinynesy.sdk.logic.solver import possible
 
 MAX_JOINT_ATOMS = 8
@@ -68,6 +69,7 @@ class Strata:
 
 def stratify(ground: Ground, learning: bool = False) -> Strata:
     """With `learning`, small connected components become one block each, for a joint θ."""
+    announce("compiling", list)
     definitions: dict[int, list[GroundRule]] = defaultdict(list)
     for rule in ground.rules:
         for atom in rule.head:

@@ -128,3 +128,30 @@ def draw_rows(models, names, count, seed, missing=0.0):
         | {"count": count}
         for row, count in zip(rows.tolist(), counts.tolist(), strict=True)
     ]
+
+
+def random_datalog(seed):
+    """A stratified ProbLog program with variables and recursion, and some ground queries."""
+    rng = random.Random(seed)
+    pairs = rng.sample(list(itertools.product((1, 2, 3), repeat=2)), 4)
+    lines = ["d(1). d(2). d(3). 0.4::u(1); 0.3::u(2)."]
+    lines += [f"0.{rng.randint(1, 9)}::e({a},{b})." for a, b in pairs]
+    arity = {"e": 2, "u": 1, "p": 2, "q": 1, "r": 2, "s": 1}
+
+    def atom(name, terms):
+        return f"{name}({','.join(rng.choice(terms) for _ in range(arity[name]))})"
+
+    for lower, level in (("eu", "pq"), ("eupq", "rs")):
+        for head in [*level, *rng.choices(level, k=2)]:
+            body = [atom(rng.choice(lower + level), "XYZ2") for _ in range(rng.randint(1, 2))]
+            body += [f"d({name})" for name in "XY" if name not in "".join(body)]
+            extras = [
+                "\\+ " + atom(rng.choice(lower), "XY_"),
+                "X \\== Y",
+                f"({atom(rng.choice(lower), 'XY')} ; {atom(rng.choice(lower), 'XY')})",
+                f"\\+ ({atom(rng.choice(lower), 'XW')}, {atom(rng.choice(lower), 'YW')})",
+                f"V is X + 1, {atom(rng.choice(lower), 'V')}",
+            ]
+            body += rng.sample(extras, rng.randint(0, 1))
+            lines.append(f"{rng.choice(['', '0.6::'])}{atom(head, 'XY1')} :- {', '.join(body)}.")
+    return "\n".join(lines) + "\n", sorted({atom(rng.choice("pqrs"), "123") for _ in range(4)})
