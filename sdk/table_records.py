@@ -16,7 +16,7 @@ from tinynesy.sdk.errors import InputError
 
 _SEPARATORS = "\t;,|"
 """In order of preference: beside semicolons, commas are decimal."""
-_SAMPLE_RECORDS = 100
+_SAMPLE_RECORDS, _SAMPLE_CHARACTERS = 100, 1 << 22
 _DECLARATION = re.compile(r'"?sep=(.)"?[ \t]*\n', re.IGNORECASE)
 
 
@@ -29,7 +29,7 @@ def split_records(path: Path, text: str, is_known: Callable[[str], object]) -> l
     """Return every line that is not blank, as cells without the spaces around them."""
     if declared := _DECLARATION.match(text):  # Excel's first line
         return list(_records(path, "\n" + text[declared.end() :], declared[1]))
-    return list(_records(path, text, _separator(path, text, is_known)))
+    return list(_records(path, text, _separator(path, text[:_SAMPLE_CHARACTERS], is_known)))
 
 
 def usual_width(records: list[Record]) -> tuple[int, int]:
@@ -69,13 +69,12 @@ def _records(path: Path, text: str, separator: str, strict: bool = True) -> Iter
     if separator == " ":
         lines = (line.strip() + "\n" for line in lines)
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-    brackets = "(" in text or "[" in text
     line = 1
     try:
         for cells in reader:
-            if strict and reader.line_num > line and len(cells) > 0:
+            if strict and reader.line_num > line:
                 _check_quotes(path, line, cells, separator)
-            if brackets:
+            if "(" in (whole := "".join(cells)) or "[" in whole:
                 cells = _join_brackets(cells, separator)
             cells = [cell.strip() for cell in cells]
             if len(cells) > 1 or any(cells):

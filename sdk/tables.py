@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import warnings
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -64,6 +64,15 @@ def read_table(path: Path, known: Collection[str] = (), *, headerless: bool = Fa
     if len(kept) < len(rows[0]):
         rows = [[row[column] for column in kept] for row in rows]
     return Table(path, tuple(first.cells[column] for column in kept), rows, lines)
+
+
+def filled_width(rows: Iterable[list[str]]) -> int:
+    """Return the number of columns up to the last that is not empty."""
+    width = 0
+    for row in rows:
+        if any(row[width:]):
+            width = max(column for column, cell in enumerate(row, 1) if cell)
+    return width
 
 
 def _names(cells: list[str]) -> list[str]:
@@ -173,10 +182,9 @@ def _is_header(path: Path, top: Record, below: list[Record]) -> bool:
 def _even_rows(path: Path, first: Record, body: list[Record], has_header: bool) -> list[list[str]]:
     """Return rows of one width. Only empty cells at the end of a row may come and go."""
     width = len(first.cells)
-    while not first.cells[width - 1] and not any(any(r.cells[width - 1 :]) for r in body):
-        if not has_header and all(len(record.cells) >= width for record in body):
-            break  # A whole column that was not observed.
-        width -= 1
+    # Without a header, an empty cell at the end of every row may be a variable not observed.
+    if not first.cells[-1] and (has_header or any(len(cells) < width for _, cells in body)):
+        width = min(width, filled_width(cells for _, cells in [first, *body]))
     for line, cells in body:
         if len(cells) < width or any(cells[width:]):
             above = "the header" if has_header else f"line {first.line}"

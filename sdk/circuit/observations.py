@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from tinynesy.sdk.cells import as_number, as_truth, fold, is_missing, match_name, name_matcher
 from tinynesy.sdk.circuit.circuit import MISSING, States, Variable
 from tinynesy.sdk.errors import InputError, suggest
-from tinynesy.sdk.tables import Table, read_table
+from tinynesy.sdk.tables import Table, filled_width, read_table
 
 __all__ = [
     "COUNT",
@@ -53,7 +53,7 @@ def parse_state(variable: Variable, text: str) -> int:
             same = [index for index, state in enumerate(states) if meaning(state) == value]
             if len(same) == 1:
                 return same[0]
-    raise ValueError(f"'{text}' is not a state of '{variable.name}': {suggest(text, states)}")
+    raise ValueError(f"{text!r:.80} is not a state of '{variable.name}': {suggest(text, states)}")
 
 
 def read_observations(path: Path, variables: Sequence[Variable]) -> Observations:
@@ -96,7 +96,7 @@ def _are_states(header: Sequence[str], variables: Sequence[Variable]) -> bool:
 
 def _by_position(table: Table, names: list[str]) -> dict[str, int]:
     width = len(table.rows[0])
-    if width < len(names) or any(any(row[len(names) :]) for row in table.rows):
+    if width < len(names) or filled_width(table.rows) > len(names):
         raise InputError(
             f"{table.path}:{table.lines[0]}: the table has no header and {width} "
             f"column{'s' * (width > 1)}, and the model has {len(names)} variables",
@@ -118,7 +118,7 @@ def _by_name(
             count_column = column
         elif name is None:
             raise InputError(
-                f"{table.path}: column {column + 1}, '{heading}', is not a variable of the model",
+                f"{table.path}: column {column + 1}, {heading!r:.80}, is not in the model",
                 hint=suggest(heading, [*names, COUNT]),
             )
         elif columns.setdefault(name, column) != column:
@@ -147,6 +147,6 @@ def parse_count(text: str) -> int:
     number = as_number(text)
     if grouped or number is None or not 0 <= number <= MAX_COUNT or number != int(number):
         raise ValueError(
-            f"a count is a whole number from 0 to {MAX_COUNT}, without separators, not '{text}'"
+            f"a count is a whole number from 0 to {MAX_COUNT}, without separators, not {text!r:.80}"
         )
     return int(number)

@@ -17,7 +17,7 @@ _QUOTED = r'"[^"\n]*"'
 _COMMENT = re.compile(rf"{_QUOTED}|(?<!:)//[^\n]*|/\*(?s:.*?)(?:\*/|\Z)")
 _MARK = re.compile(rf"{_QUOTED}|([{{}};])")
 _PROPERTY = re.compile(
-    r'\s*property\b(?:"[^"]*"|[^;\n]|\n(?!\s*(?:}|\(|table|default|type)))*;?', re.IGNORECASE
+    r"\s*property\b(?:{_QUOTED}|[^;\n]|\n(?!\s*(?:}|\(|table|default|type)))*;?", re.IGNORECASE
 )
 _WORD = re.compile(rf'{_QUOTED}|[^\s,"]+|,')
 

@@ -11,16 +11,13 @@ from tinynesy.sdk.cells import as_number, as_truth, fold, is_missing, name_match
 from tinynesy.sdk.circuit.circuit import BOOLEAN, MAX_STATES, Variable, numbered_name
 from tinynesy.sdk.circuit.observations import COUNT
 from tinynesy.sdk.errors import InputError, NesyWarning
-from tinynesy.sdk.tables import Table
+from tinynesy.sdk.tables import Table, filled_width
 
 
 def column_names(table: Table) -> list[str]:
     if table.columns is not None:
         return list(table.columns)
-    width = len(table.rows[0])
-    while not any(row[width - 1] for row in table.rows):  # Separators that end each line
-        width -= 1
-    return [numbered_name(column) for column in range(width)]
+    return [numbered_name(column) for column in range(filled_width(table.rows))]
 
 
 def infer_variables(train: Table, valid: Table | None = None) -> list[Variable]:

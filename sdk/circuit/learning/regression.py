@@ -17,13 +17,16 @@ from tinynesy.sdk.circuit.arrays import Floats, Indices
 from tinynesy.sdk.circuit.bayes.network import Conditional
 from tinynesy.sdk.circuit.learning.counting import Contexts, Counter
 
-_SCALE, _TAILS = 0.5, 3.0
-"""Coefficients have a Student prior: most are small, and a logical rule needs a large one."""
 _INTERCEPT_PRECISION = 0.05
-_MAX_STEP = 3.0
+_FIRST_PRECISION = 0.1
+_SEARCH_TOLERANCE, _FINAL_TOLERANCE = 0.5, 0.001
+_MAX_STEPS = 20
+_MAX_CHANGE = 2.0
 _FEATURES_PER_PARENT = 8
 """Rarer states of a parent than these are left to the counts."""
 _PRIOR_ROWS = 4.0 ** np.arange(-1, 8)
+_SPARE_ROWS = 0.1
+"""Added to both outcomes in each context, so that a rule with no exception yet may have one."""
 _LEAST_PROBABILITY = 1e-9
 
 
@@ -40,7 +43,7 @@ class Merit:
 def merit(counter: Counter, contexts: Contexts, variables: Sequence[int]) -> Merit:
     successes, trials = counter.choices(contexts, variables)
     design, owner = _design(counter, contexts.variables, contexts.cells)
-    slopes, precision, curvature = _regress(design, successes, trials, steps=3)
+    slopes, precision, curvature = _regress(design, successes, trials, _SEARCH_TOLERANCE)
     logits = slopes @ design.T
     fit = (successes * logits - trials * np.logaddexp(0, logits)).sum(axis=1)
     # Laplace's approximation of the integral over the coefficients.
@@ -63,11 +66,13 @@ def fit_conditional(counter: Counter, variable: int, parents: Sequence[int]) -> 
     contexts = counter.contexts(parents)
     successes, trials = counter.choices(contexts, [variable])
     design, _ = _design(counter, parents, np.arange(shape.prod()))
-    slopes, _, _ = _regress(design[contexts.cells], successes, trials, steps=8)
+    slopes, _, _ = _regress(design[contexts.cells], successes, trials, _FINAL_TOLERANCE)
     chance = expit(slopes @ design.T).clip(_LEAST_PROBABILITY, 1 - _LEAST_PROBABILITY)
     prior = chance[:, contexts.cells]
     strength = _prior_rows(successes, trials, prior)
-    chance[:, contexts.cells] = (successes + strength * prior) / (trials + strength)
+    chance[:, contexts.cells] = (successes + strength * prior + _SPARE_ROWS) / (
+        trials + strength + 2 * _SPARE_ROWS
+    )
     chance = chance.clip(_LEAST_PROBABILITY, 1 - _LEAST_PROBABILITY)
     # The choices come rarest first, and what none of them takes is left to rank 0.
     ones = np.ones((1, chance.shape[1]))
@@ -90,28 +95,41 @@ def _design(counter: Counter, parents: Sequence[int], cells: Indices) -> tuple[F
 
 
 def _regress(
-    design: Floats, successes: Floats, trials: Floats, steps: int
+    design: Floats, successes: Floats, trials: Floats, tolerance: float
 ) -> tuple[Floats, Floats, Floats]:
-    """Return each choice's coefficients, their prior precisions, and the posterior's curvature."""
-    features = design.shape[1]
+    """Return each choice's coefficients, their prior precisions, and the posterior's curvature.
+
+    Newton's method goes on for each choice until a step gains less than `tolerance` nats.
+    """
+    count, features = len(successes), design.shape[1]
     products = (design[:, :, None] * design[:, None, :]).reshape(len(design), -1)
-    overall = (successes.sum(axis=1, keepdims=True) + 0.5) / (trials.sum(axis=1, keepdims=True) + 1)
+    total = trials.sum(axis=1, keepdims=True) + 1
+    overall = (successes.sum(axis=1, keepdims=True) + 0.5) / total
     # As in R's glm, the first step starts from each context's own frequency.
-    chance = (successes + 2 * overall) / (trials + 2)
+    chance = (successes + overall + 0.5 * trials / total) / (trials + 1 + trials / total)
     logits = np.log(chance / (1 - chance))
-    slopes = np.zeros((len(successes), features))
-    for step in range(steps):
-        precision = (_TAILS + 1) / (_TAILS * _SCALE**2 + (slopes**2 if step else slopes + 4))
+    slopes, curvature = np.zeros((count, features)), np.empty((count, features, features))
+    precision = np.full((count, features), _FIRST_PRECISION)
+    moving = np.arange(count)
+    for step in range(_MAX_STEPS):
         precision[:, 0] = _INTERCEPT_PRECISION
         weight = trials * chance * (1 - chance)
-        curvature = (weight @ products).reshape(-1, features, features)
-        curvature += precision[:, :, None] * np.eye(features)
+        bend = (weight @ products).reshape(-1, features, features)
+        bend += precision[moving, :, None] * np.eye(features)
         target = (weight * logits + successes - trials * chance) @ design
-        change = np.linalg.solve(curvature, target[:, :, None])[:, :, 0] - slopes
+        change = np.linalg.solve(bend, target[:, :, None])[:, :, 0] - slopes[moving]
+        going = np.ones(len(moving), bool)
         if step:
-            change /= np.maximum(1, abs(change).max(axis=1, keepdims=True) / _MAX_STEP)
-        slopes += change
-        logits = slopes @ design.T
+            going = np.einsum("ci,cij,cj->c", change, bend, change) / 2 > tolerance
+            change /= np.maximum(1, abs(change).max(axis=1, keepdims=True) / _MAX_CHANGE)
+        slopes[moving] += change
+        curvature[moving] = bend
+        if not going.any():
+            break
+        moving, successes, trials = moving[going], successes[going], trials[going]
+        # A Cauchy prior: most coefficients are small, and a logical rule needs a huge one.
+        precision[moving] = 2 / (1 + slopes[moving] ** 2)
+        logits = slopes[moving] @ design.T
         chance = expit(logits)
     return slopes, precision, curvature
 

@@ -84,6 +84,14 @@ def test_a_split_is_made_where_contexts_need_different_networks(table):
     assert check(learned.circuit).deterministic
 
 
+def test_rare_columns_that_copy_each_other_are_learned_from_few_rows(table):
+    rows = np.eye(500, 10, dtype=np.int8)
+    rows = np.vstack([rows, rows]).repeat(3, axis=1)
+    logs = log_probability(learn(table(rows), table(rows, "valid.csv")).circuit, rows)
+    # Each group is on in 2 rows of 1,000, and its copies should cost next to nothing.
+    assert logs.mean() > -1.15 * 10 * entropy([2, 998])
+
+
 def test_noise_does_not_grow_the_circuit(table):
     rows = np.random.default_rng(0).integers(0, 2, (500, 12))
     assert len(learn(table(rows)).circuit.child) < 12 * 8
