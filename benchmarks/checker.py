@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import shutil
 import tempfile
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +16,8 @@ from sklearn.metrics import roc_auc_score
 
 from benchmarks.common import finish, publish, reference_data, table
 from tinynesy import build, calibrate, load_stack, run
+from tinynesy.sdk.circuit.inference import log_probability
+from tinynesy.sdk.circuit.learn import learn
 from tinynesy.sdk.model_files import bundled_models
 from tinynesy.sdk.samples import read_samples
 
@@ -32,6 +34,7 @@ class Quality:
     corrected_top1: float
     false_alarms: float
     mistakes_flagged: float
+    learned_auroc: float | None = None
 
 
 def measure(project: Path, data: Path, work: Path) -> Quality:
@@ -68,7 +71,25 @@ def with_mlperf_resnet(data: Path, flipped: float, work: Path) -> Quality:
     for name, rows in (("fit", slice(HALF)), ("test", slice(HALF, None))):
         np.savez(work / f"{name}.npz", **{key: values[rows] for key, values in arrays.items()})
     calibrate(project, work / "fit.npz")
-    return measure(project, work / "test.npz", work)
+    quality = measure(project, work / "test.npz", work)
+    outputs = np.load(data / "cifar10/mlperf-resnet-outputs-5000.npy").reshape(-1, 10)
+    learned = learned_score(outputs, attributes, arrays["labels"].ravel(), work)
+    return replace(quality, learned_auroc=learned)
+
+
+def learned_score(
+    outputs: np.ndarray, attributes: np.ndarray, labels: np.ndarray, work: Path
+) -> float:
+    """The paper's own recipe: no rules, but a circuit learned on binned outputs and attributes."""
+    bins = np.digitize((outputs + 128.0) / 256, [0.02, 0.2, 0.5, 0.8, 0.98])
+    rows, right = np.hstack([bins, attributes]), outputs.argmax(axis=1) == labels
+    np.savetxt(work / "rows.data", rows[:HALF], "%d", ",")
+    circuit = learn(work / "rows.data").circuit
+    states = [
+        [variable.states.index(str(value)) for value in column]
+        for variable, column in zip(circuit.variables, rows[HALF:].T, strict=True)
+    ]
+    return roc_auc_score(right[HALF:], log_probability(circuit, np.array(states, np.int8).T))
 
 
 def main() -> None:
@@ -80,7 +101,8 @@ def main() -> None:
         results = run(sums, sums.stack.project.test_data)
     rows = {
         "AUROC of max softmax, no circuit": ("softmax_auroc", ".3f"),
-        "AUROC of the log-likelihood (the paper's score)": ("likelihood_auroc", ".3f"),
+        "AUROC of the paper's score: this program's log-likelihood": ("likelihood_auroc", ".3f"),
+        "The same, from a circuit learned on outputs in six bins": ("learned_auroc", ".3f"),
         "AUROC of the posterior of the predicted class": ("posterior_auroc", ".3f"),
         "Top-1 of the CNN": ("top1", ".1%"),
         "Top-1 of the corrected class": ("corrected_top1", ".1%"),
@@ -88,10 +110,10 @@ def main() -> None:
         "Wrong predictions flagged as inconsistent": ("mistakes_flagged", ".1%"),
     }
     columns = ["", "Bundled model", "MLPerf ResNet", "MLPerf ResNet, 10% of attributes flipped"]
-    cells = [
-        [name, *(format(getattr(quality, key), style) for quality in (bundled, true, noisy))]
-        for name, (key, style) in rows.items()
-    ]
+    cells = []
+    for name, (key, style) in rows.items():
+        values = (getattr(quality, key) for quality in (bundled, true, noisy))
+        cells.append([name, *("" if value is None else format(value, style) for value in values)])
     publish("models.md", "checker", table(columns, cells))
     right = sum(result["prediction"] == result["label"] for result in results)
     publish("models.md", "digit-sum", f"The sum is right for {right} of the {len(results)} pairs.")
