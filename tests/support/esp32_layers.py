@@ -95,9 +95,15 @@ class Branches:
         y = self.m.conv(x, channels, kernel=self.pick([1, 3, 3]), **self.ending())
         return self.sum_of(*self.pick([(y, skip), (skip, y)]))
 
-    def add(self):
-        shape = self.pick([(1, 257), (1, 8, 8, 8), (1, 5, 5, 18)])
-        return self.sum_of(*(self.m.input(shape, zero_point=self.zero_point()) for _ in "ab"))
+    def elementwise(self):
+        shape = self.pick([(1, 37, 7), (1, 8, 8, 8), (1, 5, 5, 18)])
+        a = self.m.input(shape, zero_point=self.zero_point())
+        if self.rng.random() < 0.5:
+            b = self.m.random_constant(shape[-1:], zero_point=self.zero_point())
+        else:
+            b = self.m.input(shape, zero_point=self.zero_point())
+        name, inputs = self.pick(["ADD", "SUB", "MUL", "MUL"]), self.pick([(a, b), (b, a)])
+        return self.m.binary(name, *inputs, self.pick(ACTIVATIONS))
 
     def sum_of(self, a, b):
         return self.m.binary(self.pick(["ADD", "ADD", "SUB"]), a, b, self.pick(ACTIVATIONS))
@@ -122,6 +128,6 @@ def random_layers(seed, each=3):
     """Return a model with `each` seeded layers of every kind that has a tuned kernel."""
     b = Branches(seed)
     kinds = [b.conv, b.conv, b.winograd, b.depthwise, b.depthwise, b.residual]
-    for kind in [*kinds, b.add, b.dense, b.pool, b.mean] * each:
+    for kind in [*kinds, b.elementwise, b.dense, b.pool, b.mean] * each:
         b.outputs.append(kind())
     return b.build()

@@ -63,7 +63,26 @@ def inverted_residuals(m):
     return _head(m, m.mean(x), 10)
 
 
+def late_normalization(m):
+    """3x3, 16 to 64 channels, batch normalisation after each ReLU"""
+    x = m.input((1, 32, 32, 3))
+    for channels in (16, 32, 64):
+        x = m.conv(x, channels, **RELU)
+        for operator in ("MUL", "ADD"):
+            x = m.binary(operator, x, m.random_constant((channels,)))
+        x = m.pool(x)
+    return _head(m, x, 10)
+
+
 def ordinary_cnns():
     """Return each network's file, by its description."""
-    makers = keras_mnist, lenet, odd_channels, conv1d, narrow, inverted_residuals
+    makers = (
+        keras_mnist,
+        lenet,
+        odd_channels,
+        conv1d,
+        narrow,
+        inverted_residuals,
+        late_normalization,
+    )
     return {make.__doc__: make(ModelBuilder(seed)) for seed, make in enumerate(makers)}

@@ -1,8 +1,8 @@
-"""ADD and SUB, alone or at the end of a convolution.
+"""The arithmetic of ADD and SUB, alone or at the end of a convolution.
 
 Each input is rescaled on its own, so a table holds both terms of the sum, times 4: 256 for the
-first input from -128 to 127, then 256 for the second by its unsigned byte. The kernels are given
-the address of the first input's term for 0.
+first input from -128 to 127, then 256 for the second by its unsigned byte. The routines address
+it from the first input's term for 0.
 """
 
 from __future__ import annotations
@@ -13,14 +13,8 @@ import numpy as np
 
 from tinynesy.sdk.network.fixed_point import rescale
 from tinynesy.sdk.network.layers import Add
-from tinynesy.targets.c.network.calls import Kernel, Pointer, Struct, Table
-from tinynesy.targets.esp32.kernels.assembly import routines
+from tinynesy.targets.c.network.calls import Table
 from tinynesy.targets.esp32.kernels.rescaling import Rescaling, single_rescaling
-from tinynesy.targets.esp32.kernels.sources import Context, files, pointers
-
-_GROUP = 4
-_MIN_SIZE = 256
-"""Below this, the table costs more than it saves."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,8 +28,6 @@ class Addition:
 
 def addition(layer: Add, first: int = 0) -> Addition | None:
     """Return the arithmetic of a layer, with `inputs[first]` as the table's first input."""
-    if layer.broadcasts:
-        return None
     terms = []
     for side, values in ((first, np.arange(-128, 128)), (1 - first, np.arange(256).astype("i1"))):
         widened = (values.astype(np.int64) - layer.zero_points[side]) << Add.LEFT_SHIFT
@@ -48,16 +40,3 @@ def addition(layer: Add, first: int = 0) -> Addition | None:
     table = np.concatenate([terms[0] - rescaling.origins, terms[1]]) * rescaling.gain
     constants = (int(v[0]) for v in (rescaling.multipliers, rescaling.offsets, rescaling.shifts))
     return Addition(Table("terms", table.astype(np.int32)), rescaling, *constants)
-
-
-def add_kernel(layer: Add, context: Context) -> Kernel | None:
-    add = addition(layer)
-    size = int(np.prod(layer.shape))
-    if add is None or size < _MIN_SIZE:
-        return None
-    group = _GROUP if size % _GROUP == 0 else 1
-    code = routines(context.prefix, "add", add=add, group=group)
-    fields = {"terms": add.terms, "shares": context.shares(size, group), **pointers(code, ["run"])}
-    tensors = map(Pointer, (*layer.inputs, layer.output))
-    call = context.call("nesy_mac16_add", Struct("nesy_mac16_add_layer", fields), *tensors)
-    return Kernel([call], files("add", code, ["run"]), overwrites=layer.inputs)

@@ -8,6 +8,7 @@ A template is ordinary assembly, with these liberties:
   something else looks at it.
 - `advance pointer, n` is an `addi` that waits to be merged with that move, and
   `forget pointer` says that its value no longer matters.
+- `bnez` goes back any distance.
 - Instructions get their two-byte forms, except where a wide one aligns a zero-overhead loop.
 """
 
@@ -25,6 +26,8 @@ MAX_LOOP_BYTES = 256
 
 _REACH = {"l8ui": 255, "s8i": 255, "s16i": 510, "l32i": 1020, "s32i": 1020}
 _READS_FIRST_OPERAND = ("s8i", "s16i", "s32i", "wsr", "ssr", "movgez")
+_BRANCH_LINES = 600
+"""`bnez` reaches 2,048 bytes, so at least this many instructions and their padding."""
 _PROLOGUE_BYTES = 5
 """The size of `ROUTINE`, modulo 4, under either ABI."""
 _NAME = "ROUTINE_PREFIX"
@@ -56,7 +59,7 @@ class _Line:
 def routines(prefix: str, kind: str, /, **values: Any) -> Routines:
     """Render `<kind>.S.j2`. The name depends on the text, so layers of one shape share a file."""
     source = render(__package__, f"{kind}.S.j2", name=_NAME, **values)
-    lines = _align_loops(list(_legalize(_parse(source))))
+    lines = _align_loops(list(_relax(_legalize(_parse(source)))))
     text = render(__package__, "file.S.j2", body="\n".join(map(str, lines)))
     name = f"{prefix}_{kind}_{hashlib.sha256(text.encode()).hexdigest()[:8]}"
     return Routines(name, text.replace(_NAME, name))
@@ -70,7 +73,7 @@ def _parse(source: str) -> Iterator[_Line]:
         if not operation or operation.endswith(":"):
             yield _Line(text=line if operation else f"    {line}")
         elif operation == "REGISTERS":
-            names.update(pair.split("=") for pair in rest.split())
+            names.update(pair.partition("=")[::2] for pair in rest.split())
             yield _Line(text=f"    // {rest}")
         else:
             if operation == "ROUTINE":
@@ -151,6 +154,21 @@ def _legalize(lines: Iterable[_Line]) -> Iterator[_Line]:
             yield line
             if operands:
                 ahead.pop(operands[0], None)
+
+
+def _relax(lines: Iterable[_Line]) -> Iterator[_Line]:
+    """Replace each `bnez` that goes back too far with a branch over a jump."""
+    labels: dict[str, int] = {}
+    for number, line in enumerate(lines):
+        if line.text.startswith(".L"):
+            labels[line.text.rstrip(":")] = number
+        if line.operation == "bnez" and number - labels[line.operands[1]] > _BRANCH_LINES:
+            register, label = line.operands
+            yield _instruction("beqz", register, f"{label}_over")
+            yield _instruction("j", label)
+            yield _Line(text=f"{label}_over:")
+        else:
+            yield line
 
 
 def _has_narrow_form(line: _Line) -> bool:

@@ -15,7 +15,13 @@ from tinynesy.targets.esp32.kernels.add import Addition
 from tinynesy.targets.esp32.kernels.assembly import routines
 from tinynesy.targets.esp32.kernels.blocking import Blocking, Work, blockings, merit
 from tinynesy.targets.esp32.kernels.rescaling import Rescaling, weighted_rescaling
-from tinynesy.targets.esp32.kernels.sources import Context, ceiling, files, pointers
+from tinynesy.targets.esp32.kernels.sources import (
+    Context,
+    ceiling,
+    files,
+    has_short_steps,
+    pointers,
+)
 
 _ROUTINES = ("expand", "gather", "stage", "multiply")
 _UNPACKED = [0, 2, 1, 3]
@@ -68,7 +74,7 @@ def can_add(layer: Conv) -> bool:
 
 
 def _methods(layer: Conv, in_place: bool) -> list[_Method]:
-    if layer.groups > 1:
+    if layer.groups > 1 or not has_short_steps(layer.window):
         return []
     # Winograd's last tile overlaps its neighbour where a size is odd, and would add twice.
     odd = layer.window.output_height % 2 or layer.window.output_width % 2

@@ -11,11 +11,18 @@ from tinynesy.sdk.network.memory import aligned
 from tinynesy.targets.c.network.calls import Kernel, Pointer, Scratch, Struct, Table, Value
 from tinynesy.targets.esp32.kernels.assembly import MAX_LOOP_BYTES, routines
 from tinynesy.targets.esp32.kernels.rescaling import Rescaling, weighted_rescaling
-from tinynesy.targets.esp32.kernels.sources import Context, ceiling, files, pointers
+from tinynesy.targets.esp32.kernels.sources import (
+    Context,
+    ceiling,
+    files,
+    has_short_steps,
+    pointers,
+)
 
 _MAX_TAPS = 81
 """Each tap is written out, for each output of a group."""
-_MAX_SPAN = 32
+_MAX_ROWS_BYTES = 16384
+"""For the input rows under one row of outputs."""
 _UNROLLED_TAPS = 54
 """A whole row is written out if it has no more products than this."""
 _HELD_TAPS = 8
@@ -38,10 +45,11 @@ def depthwise_kernel(layer: DepthwiseConv, context: Context) -> Kernel | None:
     filters = layer.weights.reshape(taps, -1).T
     rescaling = weighted_rescaling(layer, filters, 256) or weighted_rescaling(layer, filters, 4)
     span = (w.kernel_height - 1) * w.dilation_height + 1
-    if rescaling is None or taps > _MAX_TAPS or span > _MAX_SPAN:
-        return None
     width = (w.output_width - 1) * w.stride_width + (w.kernel_width - 1) * w.dilation_width + 1
     pitch = aligned(2 * width)
+    too_large = taps > _MAX_TAPS or span * pitch > _MAX_ROWS_BYTES or not has_short_steps(w)
+    if rescaling is None or too_large:
+        return None
     most = max(1, (context.share_bytes // pitch - span) // w.stride_height + 1)
     band = ceiling(w.output_height, ceiling(w.output_height, most))
     plane_bytes = ((band - 1) * w.stride_height + span) * pitch
@@ -110,7 +118,7 @@ def _group(
     for n in [] if far else sizes:
         steps = [step for output in schedules[n] for step in output]
         others = n * (7 + 2 * rescaling.signed + 3 * rescaling.narrow + 3 * (rescaling.gain == 4))
-        others += min(n, n * channels // 256) + 3
+        others += min(n, n * channels // 256) + 4
         if 3 * (len(steps) + others) <= MAX_LOOP_BYTES:
             return n, True
     return 2, False

@@ -8,11 +8,11 @@ from tinynesy.sdk.network import layers
 from tinynesy.sdk.network.graph import Layer, Network
 from tinynesy.targets.c.network.calls import Kernel
 from tinynesy.targets.c.network.kernels import KernelSet
-from tinynesy.targets.esp32.kernels.add import add_kernel
 from tinynesy.targets.esp32.kernels.budget import scratch_budgets
 from tinynesy.targets.esp32.kernels.conv import conv_kernel
 from tinynesy.targets.esp32.kernels.dense import dense_kernel
 from tinynesy.targets.esp32.kernels.depthwise import depthwise_kernel
+from tinynesy.targets.esp32.kernels.elementwise import elementwise_kernel
 from tinynesy.targets.esp32.kernels.pool import pool_kernel, sum_kernel
 from tinynesy.targets.esp32.kernels.rewriting import ConvAdd, fuse_additions, restated
 from tinynesy.targets.esp32.kernels.sources import Context
@@ -73,8 +73,8 @@ def _tuned(layer: Layer, context: Context) -> Kernel | None:
             return depthwise_kernel(layer, context)
         case layers.FullyConnected():
             return dense_kernel(layer, context)
-        case layers.Add():
-            return add_kernel(layer, context)
+        case layers.Add() | layers.Mul():
+            return elementwise_kernel(layer, context)
         case layers.Pool():
             return pool_kernel(layer, context)
         case layers.ReduceSum():

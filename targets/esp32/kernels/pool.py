@@ -10,7 +10,7 @@ from tinynesy.sdk.network.layers import MaxPool, Pool, ReduceSum, Window
 from tinynesy.targets.c.network.calls import Kernel, Pointer, Struct, Value
 from tinynesy.targets.esp32.kernels.assembly import routines
 from tinynesy.targets.esp32.kernels.rescaling import single_rescaling
-from tinynesy.targets.esp32.kernels.sources import Context, files, pointers
+from tinynesy.targets.esp32.kernels.sources import Context, files, has_short_steps, pointers
 
 _MAX_TAPS = 1 << 20
 """Twice a sum then fits an int32."""
@@ -36,7 +36,7 @@ def sum_kernel(layer: ReduceSum, context: Context) -> Kernel | None:
 def _kernel(
     layer: Layer, w: Window, channels: int, context: Context, **arithmetic: Any
 ) -> Kernel | None:
-    if w.kernel_height * w.kernel_width > _MAX_TAPS:
+    if w.kernel_height * w.kernel_width > _MAX_TAPS or not has_short_steps(w):
         return None
     lanes = 4 if channels % 4 == 0 else next(n for n in (3, 2, 1) if channels % n == 0)
     code = routines(context.prefix, "pool", w=w, channels=channels, lanes=lanes, **arithmetic)

@@ -68,7 +68,8 @@ def fuse_additions(network: Network) -> Network:
         side = layer.inputs.index(conv.output)
         residual = layer.inputs[1 - side]
         if (
-            len(readers[conv.output]) == 1
+            not layer.broadcasts
+            and len(readers[conv.output]) == 1
             and steps[readers[residual][-1]] == step
             and residual != conv.inputs[0]
             and network.tensors[residual].data is None

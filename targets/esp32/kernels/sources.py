@@ -8,10 +8,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from importlib import resources
 
+from tinynesy.sdk.network.layers import Window
 from tinynesy.sdk.templates import render
 from tinynesy.targets.c.network.calls import Call, Value
 from tinynesy.targets.c.network.portable import kernel_files
 from tinynesy.targets.esp32.kernels.assembly import Routines
+
+_MAX_ROW_STEP, _MAX_COLUMN_STEP = 256, 1024
 
 Range = tuple[int, int]
 """The first index and the end."""
@@ -40,6 +43,12 @@ class Context:
 
 def ceiling(count: int, size: int) -> int:
     return -(-count // size)
+
+
+def has_short_steps(w: Window) -> bool:
+    """Whether strides and dilations are small enough to be written into instructions."""
+    down, across = max(w.stride_height, w.dilation_height), max(w.stride_width, w.dilation_width)
+    return down <= _MAX_ROW_STEP and across <= _MAX_COLUMN_STEP
 
 
 def files(driver: str, code: Routines, names: Sequence[str]) -> dict[str, str]:

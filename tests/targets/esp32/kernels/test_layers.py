@@ -9,7 +9,7 @@ from tests.support.tflite_oracle import random_inputs, run_oracle
 from tinynesy.sdk.network.reader import parse_tflite
 from tinynesy.targets.esp32.kernels import kernel_set
 
-ALL_KINDS = {"direct", "winograd", "depthwise", "dense", "add", "pool"}
+ALL_KINDS = {"direct", "winograd", "depthwise", "dense", "elementwise", "pool"}
 
 
 def check(model, folder, **options):
@@ -79,7 +79,7 @@ def test_what_no_tuned_kernel_covers_runs_on_the_portable_ones(tmp_path):
     b = Branches(8)
     x = b.m.input((1, 12, 12, 4))
     b.outputs += [b.m.conv(x, 6, groups=2), b.m.depthwise(x, kernel=11)]
-    b.outputs.append(b.m.binary("ADD", x, b.m.random_constant((4,))))
+    b.outputs.append(b.m.binary("ADD", x, b.m.random_constant((12, 1))))
     assert check(b.build(), tmp_path, cores=2) == set()
 
 
@@ -92,4 +92,24 @@ def test_a_sum_is_not_written_over_a_tensor_that_is_still_needed(tmp_path):
     third = m.binary("ADD", m.conv(first, 16), second)  # `second` is an output
     shared = m.conv(third, 16)
     b.outputs += [second, m.binary("ADD", shared, first), shared]
-    assert "add" in check(b.build(), tmp_path)
+    assert "elementwise" in check(b.build(), tmp_path)
+
+
+def test_shapes_beyond_the_reach_of_an_offset_or_a_branch_equal_the_oracle(tmp_path):
+    b = Branches(11)
+    m = b.m
+    narrow = {"activation": "RELU_N1_TO_1"}
+    b.outputs += [
+        m.depthwise(m.input((1, 9, 301, 1), zero_point=7), kernel=(4, 2), dilation=(1, 150)),
+        m.depthwise(m.input((1, 3, 5, 2)), kernel=9, dilation=(1, 70)),
+        m.depthwise(m.input((1, 4, 13, 300)), **narrow),
+        m.conv(m.input((1, 4, 4, 260)), 6),
+        m.conv(m.input((1, 4, 6, 8)), 270, **narrow),
+        m.conv(m.input((1, 1, 200, 12)), 5, (1, 3), dilation=(1, 64)),
+        m.conv(m.input((1, 12, 12, 3)), 4, 11, stride=4),
+        m.conv(m.input((1, 3, 3, 20)), 9, padding="VALID"),
+    ]
+    for name in ("ADD", "MUL"):
+        pair = m.input((1, 80, 4), zero_point=-128), m.input((1, 1, 4), zero_point=-128)
+        b.outputs.append(m.binary(name, *pair, **narrow))
+    assert check(b.build(), tmp_path, cores=2) == ALL_KINDS - {"pool"}

@@ -1,0 +1,56 @@
+"""ADD, SUB and MUL of two tensors of one shape, or of a tensor and a value for each channel."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+from tinynesy.sdk.network.layers import Add, Mul
+from tinynesy.targets.c.network.calls import Kernel, Pointer, Struct, Value
+from tinynesy.targets.esp32.kernels.add import addition
+from tinynesy.targets.esp32.kernels.assembly import routines
+from tinynesy.targets.esp32.kernels.rescaling import single_rescaling
+from tinynesy.targets.esp32.kernels.sources import Context, files, pointers
+
+_MIN_SIZE = 256
+"""Below this, the code and its table cost more than they save."""
+
+
+def elementwise_kernel(layer: Add | Mul, context: Context) -> Kernel | None:
+    size, row = math.prod(layer.shape), layer.shape[-1]
+    if not layer.broadcasts:
+        first = 0
+    elif set(layer.strides) == {(row, 1), (0, 1)}:
+        first = layer.strides.index((row, 1))
+    else:
+        return None
+    arithmetic = _sum(layer, first) if isinstance(layer, Add) else _product(layer, first)
+    if arithmetic is None or size < _MIN_SIZE:
+        return None
+    group = next(n for n in (4, 3, 2, 1) if row % n == 0)
+    code = routines(context.prefix, "elementwise", group=group, **arithmetic)
+    fields: dict[str, Value] = {
+        "terms": arithmetic["add"].terms if arithmetic["add"] else 0,
+        "period": row if layer.broadcasts else 0,
+        "shares": context.shares(size, row if layer.broadcasts else group),
+        **pointers(code, ["run"]),
+    }
+    tensors = layer.inputs[first], layer.inputs[1 - first], layer.output
+    parameters = Struct("nesy_mac16_elementwise_layer", fields)
+    return Kernel(
+        [context.call("nesy_mac16_elementwise", parameters, *map(Pointer, tensors))],
+        files("elementwise", code, ["run"]),
+        overwrites=tensors[:1] if layer.broadcasts else tensors[:2],
+    )
+
+
+def _sum(layer: Add, first: int) -> dict[str, Any] | None:
+    add = addition(layer, first)
+    return {"add": add} if add else None
+
+
+def _product(layer: Mul, first: int) -> dict[str, Any] | None:
+    zero_points = layer.zero_points[first], layer.zero_points[1 - first]
+    ends = [(a - zero_points[0]) * (b - zero_points[1]) for a in (-128, 127) for b in (-128, 127)]
+    rescaling = single_rescaling(min(ends), max(ends), layer.scale, layer.clamp)
+    return {"add": None, "rescaling": rescaling, "zero_points": zero_points} if rescaling else None
