@@ -16,8 +16,9 @@ from tinynesy.sdk.errors import InputError
 _QUOTED = r'"[^"\n]*"'
 _COMMENT = re.compile(rf"{_QUOTED}|(?<!:)//[^\n]*|/\*(?s:.*?)(?:\*/|\Z)")
 _MARK = re.compile(rf"{_QUOTED}|([{{}};])")
+# A property ends at a semicolon or, where that was forgotten, before the next statement.
 _PROPERTY = re.compile(
-    r"\s*property\b(?:{_QUOTED}|[^;\n]|\n(?!\s*(?:}|\(|table|default|type)))*;?", re.IGNORECASE
+    rf"\s*property\b(?:{_QUOTED}|[^;\n]|\n(?!\s*(?:}}|\(|table|default|type)))*;?", re.IGNORECASE
 )
 _WORD = re.compile(rf'{_QUOTED}|[^\s,"]+|,')
 

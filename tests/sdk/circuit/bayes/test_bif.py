@@ -34,11 +34,11 @@ probability ( wet | rain, heat ) {
 """
 JAVABAYES = """// Bayesian Network in the Interchange Format
 network "Lawn" { //3 variables and 3 probability distributions
-\tproperty "source http://example.org/a;b {c}" ;
 }
 variable  "rain" { //2 values
 \ttype discrete[2] {  "yes"  "no" };
 \tproperty "position = (218, 195)" ;
+\tproperty "source http://example.org/a;b {c}" ;
 }
 variable  "heat" { type discrete[3] {  "low"  "mid" "high" }; }
 variable  "wet" { type discrete[2] {  "yes"  "no" }; }
