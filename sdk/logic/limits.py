@@ -25,7 +25,7 @@ SECONDS = 60
 MEMORY_MIB = 2048
 
 _POLL_SECONDS = 0.05
-_STACK_BYTES = 1024 * MIB
+_STACK_BYTES = 256 * MIB
 """Both libraries recurse once for each variable. Only the pages that they touch are allocated."""
 
 T = TypeVar("T")

@@ -76,10 +76,9 @@ def stratify(ground: Ground, learning: bool = False) -> Strata:
             definitions[atom].append(rule)
     needs = {atom: _read_by(rules) for atom, rules in definitions.items()}
     open_atoms, undecided = _open_atoms(definitions, needs)
-    constraints = [rule for rule in ground.rules if not rule.head]
+    constraints = _without_idle_conflicts(ground, [r for r in ground.rules if not r.head])
     on_open = [rule for rule in constraints if not undecided.isdisjoint(map(abs, rule.body))]
     plain = [rule for rule in constraints if undecided.isdisjoint(map(abs, rule.body))]
-    on_open = _without_idle_conflicts(ground, on_open)
     thetas = [theta for theta in ground.thetas if not undecided.isdisjoint(map(abs, theta[1]))]
     ties = [rule.body for rule in on_open] + [literals for _, literals in thetas]
     ties += _joint_ties(ground, open_atoms, undecided) if learning and open_atoms else []
@@ -144,7 +143,8 @@ def _open_atoms(
 def _without_idle_conflicts(ground: Ground, constraints: list[GroundRule]) -> list[GroundRule]:
     """Drop each `:- a, -a.` that can never fire.
 
-    Every `a:0.3 :- body.` brings one, and it would draw the rule into the block that it reads.
+    Every `a:0.3 :- body.` brings one. It would draw the rule into any block that it reads, and
+    make every query compile it.
     """
     pairs = set(map(frozenset, ground.complements())) if constraints else set()
     conflicts = {r: None for r in constraints if r.weights is None and frozenset(r.body) in pairs}

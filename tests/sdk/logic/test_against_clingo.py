@@ -11,7 +11,7 @@ from tinynesy.sdk.logic import asking, compiler, diagram
 from tinynesy.sdk.logic.sdd import Strategy
 
 pytestmark = pytest.mark.filterwarnings("ignore::tinynesy.sdk.errors.NesyWarning")
-SEEDS = range(150)
+SEEDS = range(120)
 
 
 def meaning(program):

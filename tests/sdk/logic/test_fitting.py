@@ -1,9 +1,12 @@
 import math
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 
-from tests.support.programs import distribution, draw_rows, random_program
+from tests.support.programs import distribution, draw_rows, grid, random_program
+from tinynesy.sdk.circuit.io import circuit_json
 from tinynesy.sdk.circuit.properties import check
 from tinynesy.sdk.errors import InputError, NesyWarning
 from tinynesy.sdk.logic.api import Program, induce, program_circuit
@@ -137,6 +140,16 @@ def test_a_fitted_checker_compiles_small_with_nothing_hidden():
     ]
     assert check(circuit).deterministic
     assert len(circuit.child) < 100
+
+
+def test_a_file_gives_the_same_circuit_in_every_process(tmp_path):
+    (tmp_path / "p.lp").write_text(
+        grid(3, 3) + "x(A) ; y(A) :- path(A,8). z:0.4 :- x(0), not y(1)."
+    )
+    code = "from tinynesy import Program; from tinynesy.sdk.circuit.io import circuit_json\n"
+    code += "print(circuit_json(Program.read('p.lp').circuit()))"
+    other = subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, text=True)
+    assert other == circuit_json(Program.read(tmp_path / "p.lp").circuit()) + "\n"
 
 
 def test_rules_downstream_of_a_choice_rule_are_not_enumerated():

@@ -125,6 +125,8 @@ def test_grounding_on_demand_changes_no_answer():
 def test_a_query_leaves_alone_what_it_does_not_read():
     endless = "n(0). n(X+1) :- n(X). 0.5::a."
     assert ask(endless, "a") == {"a": 0.5}
+    too_wide = grid(20, 20) + "linked:0.9 :- path(0,399). 0.5::a."
+    assert ask(too_wide, "a") == {"a": 0.5}
 
 
 def test_long_chains_and_tiny_evidence_do_not_underflow():
