@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tinynesy.harness.measure.statistics import Estimate, auroc, proportion, roc_curve
+from tinynesy.harness.measure.statistics import Estimate, auroc, proportion, roc_curve, with_ties
 from tinynesy.harness.results import Confusion, Curve
 from tinynesy.harness.trial import Trial
 from tinynesy.sdk.circuit.query import Status
@@ -80,8 +80,12 @@ def _confidences(
             cause = Status(refused[0]).explanation
             reason = f"'{query}' has no answer for {len(refused):,} samples: {cause}"
             trial.skipped[name] = reason
-        else:
-            confidences[name] = _column(decoded, key, -np.inf)
+            continue
+        confidences[name] = _column(decoded, key, -np.inf)
+        if key == "log_likelihood":
+            # Many samples are equally likely. Rounding would rank them, and move the area by 0.1.
+            bound = trial.bench.build.manifest.error_bounds[query] or 0
+            confidences[name] = with_ties(confidences[name], 2 * bound)
     if stack.predictor in stack.networks:
         top = outputs["networks"][stack.predictor]["output0"].max(axis=1)
         confidences["auroc.network"] = top.astype(np.float64)

@@ -58,12 +58,11 @@ def first_wrong_step(build: Build, device: Device, record: np.void) -> str | Non
     if len(found) != len(steps):
         raise CheckError(f"the device reports {len(found)} steps, and the build has {len(steps)}")
     expected = build.deployment.step_outputs(steps, record)
-    for index, (step, ran, output) in enumerate(zip(steps, found, expected, strict=True)):
+    for step, ran, output in zip(steps, found, expected, strict=True):
         if ran.checksum != zlib.crc32(output):
             if step.part == "circuit":
                 return f"the query '{step.owner}'"
-            layer = sum(earlier.owner == step.owner for earlier in steps[:index])
-            return f"layer {layer} of '{step.owner}', {step.name} ({step.operator})"
+            return f"the layer {step.name} ({step.operator}) of '{step.owner}'"
     return None
 
 

@@ -53,6 +53,16 @@ def _share_below(scores: NDArray[np.float64], others: NDArray[np.float64]) -> ND
     return (below + not_above) / (2 * len(others))
 
 
+def with_ties(scores: NDArray[np.float64], width: float) -> NDArray[np.float64]:
+    """Make scores equal that lie within `width` of the least of their group."""
+    values, positions = np.unique(scores, return_inverse=True)
+    for index in range(1, len(values)):
+        if values[index] - values[index - 1] <= width:
+            values[index] = values[index - 1]
+    tied: NDArray[np.float64] = values[positions]
+    return tied
+
+
 def roc_curve(
     scores: NDArray[np.float64], positive: NDArray[np.bool_]
 ) -> list[tuple[float, float]]:

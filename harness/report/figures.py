@@ -92,7 +92,7 @@ def show_value(value: float, unit: str, exact: bool = False) -> str:
         return f"{value * 100:.6g}%" if exact else f"{value:.1%}"
     if unit == "ratio":
         return f"{value:.4f}"
-    if unit == "ms" and 0 < value < 0.1 and not exact:
+    if unit == "ms" and 0 < value < 1 and not exact:
         return f"{show_number(value * 1e3)} µs"
     return show_number(value, exact) + ("" if unit in ("", "count") else f" {unit}")
 

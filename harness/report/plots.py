@@ -64,7 +64,7 @@ def steps(rows: Sequence[tuple[str, StepCost]], total: float) -> Markup:
         figures.show_value(cost / 1e6, "ms") if unit == "ns" else figures.show_number(cost)
         for cost in costs
     ]
-    shares = [f"{cost / (total or 1):.0%}" for cost in costs]
+    shares = [f"{cost / total:.0%}" if cost > total / 100 else "<1%" for cost in costs]
     axes.bar_label(
         bars, [*map(" · ".join, zip(texts, shares, strict=True))], padding=4, color=MUTED
     )

@@ -59,8 +59,7 @@ def render_release(runs: Sequence[Results], title: str | None = None) -> str:
     columns = overview.columns
     with plots.styled():
         drawn = {
-            "steps": [plot for column in columns for plot in _step_plots(column)],
-            "memory": [plot for column in columns for plot in _memory_plots(column)],
+            "cost": [plot for c in columns for plot in (*_step_plots(c), *_memory_plots(c))],
             "formats": list(_format_plots(columns)),
             "roc": list(_roc_plots(columns)),
         }

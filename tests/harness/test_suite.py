@@ -129,7 +129,7 @@ def test_a_wrong_weight_in_the_image_fails_and_names_its_layer(suite, built):
     library.write_bytes(image)
     results = suite(built, status=1)
     assert failed(results) >= {"files", "agreement"}
-    assert "at layer 1 of 'cnn'" in case(results, "agreement").message
+    assert "at the layer conv_2d_1 (CONV_2D) of 'cnn'" in case(results, "agreement").message
 
 
 def test_an_error_that_later_layers_hide_is_found_too(suite, monkeypatch):
@@ -141,7 +141,7 @@ def test_an_error_that_later_layers_hide_is_found_too(suite, monkeypatch):
     alter_devices(monkeypatch, profile=profile)
     message = case(suite(status=1), "agreement").message
     assert message.startswith(
-        "the outputs agree, but sample 0 differs from the reference at layer 2"
+        "the outputs agree, but sample 0 differs from the reference at the layer add_2"
     )
 
 

@@ -58,7 +58,7 @@ def test_a_wrong_weight_in_the_firmware_fails_and_its_layer_is_named(project, tm
     results = suite(built.folder, status=1, emulate=True)
     messages = {test.name: test.message for test in results.tests if test.outcome == "failed"}
     assert "firmware.bin" in messages["test_files"]
-    assert "at layer 1 of 'cnn', conv_2d_1" in messages["test_agreement"]
+    assert "at the layer conv_2d_1 " in messages["test_agreement"]
 
 
 def with_code(original, folder, statement):

@@ -4,7 +4,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import integrate, stats
 
-from tinynesy.harness.measure.statistics import MAX_CURVE_POINTS, auroc, proportion, roc_curve
+from tinynesy.harness.measure.statistics import (
+    MAX_CURVE_POINTS,
+    auroc,
+    proportion,
+    roc_curve,
+    with_ties,
+)
 
 SCORES = st.lists(st.sampled_from([-np.inf, -1.0, 0.0, 0.5, 2.0, np.inf]), min_size=1, max_size=20)
 
@@ -43,6 +49,12 @@ def test_the_areas_interval_covers_the_truth_95_times_in_100():
 def test_a_perfect_detector_gets_no_interval_of_zero_width():
     estimate = auroc(*joined([3, 4, 5], [0, 1, 2]))
     assert (estimate.value, estimate.interval) == (1, None)
+
+
+def test_scores_within_rounding_tie_and_a_dense_run_does_not_collapse():
+    scores = np.array([-2.0001, -np.inf, -2.0, -5.0, -1.9999, -np.inf])
+    assert with_ties(scores, 1e-3).tolist() == [-2.0001, -np.inf, -2.0001, -5, -2.0001, -np.inf]
+    assert with_ties(np.arange(6.0), 2).tolist() == [0, 0, 0, 3, 3, 3]
 
 
 def test_a_long_curve_is_thinned_and_keeps_its_ends():
