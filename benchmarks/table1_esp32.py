@@ -11,6 +11,7 @@ import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 
@@ -36,7 +37,7 @@ from tinynesy.targets.c.circuit.operations import SHAPE_BITS, compact_operations
 PAGE = "number-formats.md"
 EMULATED_ROWS = 200
 CIFAR_IMAGES = 1000
-VARIANTS = (
+VARIANTS: tuple[tuple[str, Literal["sweep", "path"]], ...] = (
     *(("float64", "sweep"), ("scaled32", "sweep"), ("uniform32", "sweep"), ("root32", "sweep")),
     *(("root32", "path"), ("root16", "path"), ("log16", "path")),
 )

@@ -48,8 +48,9 @@ class Scaled32(NumberFormat):
         if stored.dtype == np.float32:
             return stored
         values = self.load(stored)
-        exponents: NDArray[np.int64] = values["exponent"].astype(np.int64)
-        return exponents << 32 | values["fraction"].view(np.uint32)
+        packed: NDArray[np.int64] = values["exponent"].astype(np.int64) << 32
+        packed |= values["fraction"].view(np.uint32)
+        return packed
 
     def multiply(self, left: Values, right: Values) -> Values:
         fraction = left["fraction"] * right["fraction"]
