@@ -1,4 +1,4 @@
-"""How long an ESP32 build takes, and how fast the emulator runs it: python -m benchmarks.emulator"""
+"""How long an ESP32 build takes, and how fast the emulator runs the result."""
 
 from __future__ import annotations
 

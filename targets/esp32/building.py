@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from dataclasses import replace
 
 from tinynesy.sdk.errors import InputError
@@ -9,7 +10,6 @@ from tinynesy.sdk.files import show_bytes
 from tinynesy.sdk.manifest import Resource
 from tinynesy.sdk.target import Job, Product
 from tinynesy.targets.c.network.kernels import PORTABLE
-from tinynesy.targets.c.stack.emitter import StackCode
 from tinynesy.targets.esp32 import idf, image, library, linking, memory, sources
 from tinynesy.targets.esp32.kernels.kernel_set import tuned_kernels
 from tinynesy.targets.esp32.settings import settings_of
@@ -24,8 +24,17 @@ def generate(job: Job) -> Product:
     tuned = options.kernels == "tuned" and bool(job.deployment.stack.networks)
     code = sources.model_code(job, tuned_kernels(options.cores) if tuned else PORTABLE)
     needs = sources.memory_needs(job, code)
-    placement = (_write_for_idf if options.framework == "idf" else _write_bare)(job, code, needs)
-    library.write_library(job, code, sources.model_code(job, PORTABLE) if tuned else code)
+    portable = sources.model_code(job, PORTABLE) if tuned else code
+    placement = _place(job, needs, sources.memory_needs(job, portable))
+    library.write_library(job, code, portable)
+    project = job.folder / linking.SOURCES
+    if options.framework == "idf":
+        component = f"../{library.FOLDER}/{options.prefix}"
+        library.write_idf_project(job, project, component, test_firmware=True)
+        sources.write_server(job, project / "main", "")
+        sources.copy_part("idf", project / "main")
+    else:
+        sources.write_firmware(job, code, placement, project)
 
     tables = placement.ram_bytes + placement.flash_bytes
     in_ram = needs.firmware + needs.records + needs.arena + placement.ram_bytes
@@ -67,23 +76,20 @@ def compile_firmware(job: Job, generated: Product) -> Product:
     return replace(generated, resources=resources, firmware=image.FILE)
 
 
-def _write_bare(job: Job, code: StackCode, needs: memory.Needs) -> memory.Placement:
-    placement = memory.place(needs, settings_of(job.board), job.options.weights)
-    sources.write_firmware(job, code, placement, job.folder / linking.SOURCES)
-    return placement
-
-
-def _write_for_idf(job: Job, code: StackCode, needs: memory.Needs) -> memory.Placement:
-    if job.options.weights == "ram":
-        raise InputError("under ESP-IDF the weights stay in flash", hint="leave out --weights ram")
-    placement = memory.place(needs, settings_of(job.board), "flash", library.STATIC_DRAM_BYTES)
-    project = job.folder / linking.SOURCES
-    library.write_idf_project(
-        job, project, f"../{library.FOLDER}/{code.prefix}", test_firmware=True
-    )
-    sources.write_server(job, project / "main", "")
-    sources.copy_part("idf", project / "main")
-    return placement
+def _place(job: Job, needs: memory.Needs, portable: memory.Needs) -> memory.Placement:
+    settings, weights, dram = settings_of(job.board), job.options.weights, memory.DRAM_BYTES
+    if job.options.framework == "idf":
+        if weights == "ram":
+            raise InputError("under ESP-IDF the weights stay in flash", hint="drop --weights ram")
+        weights, dram = "flash", library.STATIC_DRAM_BYTES
+    try:
+        return memory.place(needs, settings, weights, dram)
+    except InputError as refusal:
+        # The tuned kernels buy speed with memory, so the portable ones may still fit.
+        with contextlib.suppress(InputError):
+            memory.place(portable, settings, weights, dram)
+            refusal.hint = "it fits with --kernels portable, which are slower"
+        raise
 
 
 def _dram_capacity(job: Job) -> int:

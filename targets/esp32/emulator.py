@@ -158,9 +158,9 @@ class Emulator(Port):
                     loader = f"loader,file={nameless(data)},addr={address},force-raw=on"
                     command += ["-device", loader]
             self.process = subprocess.Popen(
-                ["/bin/sh", _TETHER, *command],
+                ["/bin/sh", str(_TETHER), *command],
                 stdin=subprocess.PIPE,
-                stdout=theirs,
+                stdout=theirs.fileno(),
                 stderr=self._errors,
                 pass_fds=descriptors,
                 start_new_session=True,

@@ -89,7 +89,7 @@ class SerialPort(Port):
         with contextlib.suppress(OSError):
             self._serial.close()
 
-    def _open(self) -> serial.SerialBase:
+    def _open(self) -> serial.Serial:
         # pyserial's RFC 2217 client has a deadline of its own, and refuses another.
         patience = None if self.name.lower().startswith("rfc2217:") else _WRITE_SECONDS
         try:

@@ -67,7 +67,7 @@ def write_server(job: Job, folder: Path, model_folder: str) -> None:
     """Write the part of the firmware that is the same with any framework or with none."""
     copy_part("server", folder)
     cores = job.options.cores
-    generated = {
+    generated: dict[str, dict[str, object]] = {
         "identity.c": {"build_id": job.build_id, "board": job.board.name},
         "board_config.h": {"settings": settings_of(job.board), "cores": cores},
         "model_config.h": {

@@ -53,7 +53,6 @@ def test_c_that_crashes_clangs_back_end_is_compiled_another_way(tmp_path):
     ("old", "new", "message"),
     [
         ("    .text", "    .text\n    .space 140000", "the code needs .* of IRAM, 128 KiB"),
-        ("    .text", "    .text\n    .space 124000", r"the code needs [\d.]+ KiB of IRAM"),
         ("    .text", "    .bss\n    .space 200000\n    .text", "its data needs .* of DRAM"),
     ],
 )

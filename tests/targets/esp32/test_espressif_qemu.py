@@ -5,6 +5,7 @@ import socket
 import subprocess
 
 import pytest
+import serial
 
 from tinynesy.sdk.device import Connection
 from tinynesy.sdk.seeded import seeded_records
@@ -21,7 +22,8 @@ def chip(flash, *arguments):
         uart = f"socket,id=uart,fd={listener.fileno()},server=on,wait=on,nodelay=on"
         command = [find_qemu().path, "-M", "esp32", "-display", "none", "-nic", "none"]
         command += ["-drive", f"file={flash},if=mtd,format=raw", *arguments]
-        command += ["-chardev", uart, "-serial", "chardev:uart"]
+        # By the host's clock, a busy host would let the input overrun the ROM's buffer.
+        command += ["-icount", "shift=6", "-chardev", uart, "-serial", "chardev:uart"]
         with subprocess.Popen(command, pass_fds=[listener.fileno()]) as process:
             try:
                 yield f"socket://127.0.0.1:{listener.getsockname()[1]}"
@@ -34,9 +36,11 @@ def flash_and_boot(build, folder, log):
     flash = folder / "flash.bin"
     flash.write_bytes(b"\xff" * (4 << 20))
     with chip(flash, *DOWNLOAD_MODE) as port:
+        with serial.serial_for_url(port, timeout=120) as console:
+            assert console.read_until(b"UART_BOOT").endswith(b"UART_BOOT")
         write_flash(build.folder / build.manifest.firmware, port, [115200], log)
     with (
-        chip(flash, "-icount", "shift=6") as port,
+        chip(flash) as port,
         build.open(Connection(port=port, timeout=120, log=log)) as device,
     ):
         yield device

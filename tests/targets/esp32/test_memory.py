@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -10,7 +12,8 @@ from tests.support.tflite_oracle import run_oracle
 from tinynesy.sdk.device import Connection
 from tinynesy.sdk.errors import InputError
 from tinynesy.sdk.seeded import seeded_records
-from tinynesy.targets.esp32 import image, memory
+from tinynesy.targets.c.network.kernels import PORTABLE
+from tinynesy.targets.esp32 import image, memory, sources
 from tinynesy.targets.esp32.settings import Settings
 
 KIB = 1024
@@ -66,6 +69,18 @@ def test_weights_beyond_the_ram_fill_both_of_its_ends_and_then_the_flash(tmp_pat
     (name,) = build.stack.networks
     (expected,) = run_oracle(tflite, [records["networks"][name]["input0"]])
     np.testing.assert_array_equal(outputs[name]["output0"], expected.reshape(2, -1))
+
+
+def test_a_refusal_says_when_the_portable_kernels_would_fit(tmp_path, monkeypatch):
+    emit = sources.model_code
+
+    def hungry(job, kernels):
+        code = emit(job, kernels)
+        return code if kernels is PORTABLE else replace(code, arena_bytes=400 * KIB)
+
+    monkeypatch.setattr(sources, "model_code", hungry)
+    with pytest.raises(InputError, match="it fits with --kernels portable"):
+        build_network(wide_layer(8), tmp_path)
 
 
 def wide_layer(side):

@@ -13,6 +13,7 @@
 
 /* Run from the PLL, and return the core's rate in hertz. */
 uint32_t clock_start(void);
+void clock_use_crystal(void);
 
 /* Wait for what the ROM is still printing. */
 void uart_drain(void);

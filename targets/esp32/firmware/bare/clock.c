@@ -48,13 +48,17 @@ static void power_pll(void) {
     write_pll(I2C_BBPLL_BBADC_CAL_7_0, 0x00);
 }
 
+void clock_use_crystal(void) {
+    SET_FIELD(SYSCON_SYSCLK_CONF_REG, SYSCON_PRE_DIV_CNT, 0);
+    SET_FIELD(RTC_CNTL_CLK_CONF_REG, RTC_CNTL_SOC_CLK_SEL, SOURCE_CRYSTAL);
+    settle(BOARD_CRYSTAL_MHZ);
+}
+
 uint32_t clock_start(void) {
     uint32_t mhz = BOARD_CPU_MHZ < rated_mhz() ? BOARD_CPU_MHZ : rated_mhz();
 
     /* Some resets leave the PLL selected, and it cannot be set up while it is in use. */
-    SET_FIELD(SYSCON_SYSCLK_CONF_REG, SYSCON_PRE_DIV_CNT, 0);
-    SET_FIELD(RTC_CNTL_CLK_CONF_REG, RTC_CNTL_SOC_CLK_SEL, SOURCE_CRYSTAL);
-    settle(BOARD_CRYSTAL_MHZ);
+    clock_use_crystal();
     power_pll();
 
     /* The factory records how far below 1.25 V this die reaches 240 MHz. */

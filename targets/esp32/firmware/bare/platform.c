@@ -84,7 +84,9 @@ void platform_restart(void) {
     if (platform.machine == MACHINE_STAND_IN)
         start_core0();
     uart_drain();
-    REG(RTC_CNTL_OPTIONS0_REG) = RTC_CNTL_SW_SYS_RST;
+    /* The choice of clock survives this reset, and the ROM expects the crystal. */
+    clock_use_crystal();
+    REG(RTC_CNTL_OPTIONS0_REG) |= RTC_CNTL_SW_SYS_RST;
     for (;;) {
     }
 }
