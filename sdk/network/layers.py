@@ -278,12 +278,13 @@ class Move:
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Rearrange(Layer):
-    """Moves bytes and computes nothing: a transposition, slice, padding or concatenation."""
+    """Moves elements of any type: a transposition, slice, padding or concatenation."""
 
     size: int
     moves: tuple[Move, ...]
     fill: int | None
-    """The value of whatever the moves leave unwritten, or None if they write everything."""
+    """The value of whatever the moves leave unwritten, or None if they write everything.
+    Only int8 is filled."""
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -250,7 +250,8 @@ class Node:
     ) -> Operand:
         """Return the result of some moves: a layer's output, a constant, or an input renamed."""
         self.builder.spend(moves=len(moves))
-        nested = max((len(move.shape) for move in moves), default=0)
+        # The bytes of a float are one more loop.
+        nested = max((len(move.shape) for move in moves), default=0) + (output.type == "float32")
         require(nested <= limits.RANK, f"the copy needs more than {limits.RANK} nested loops")
         if sum(move.size for move in moves) == output.size:
             fill = None

@@ -110,7 +110,6 @@ def _lower_outputs(builder: Builder, reasons: _Reasons, inputs: tuple[int, ...])
                 continue
             require(operand.data is None, "it does not depend on the inputs")
             if operand.tensor in (*inputs, *outputs):
-                require(operand.type == "int8", "it repeats an input or another output")
                 node = Node(builder, Operator("COPY", (), (), {}), position)
                 moves = (move(blank(operand.shape), blank(operand.shape)),)
                 operand = node.compute(

@@ -247,6 +247,17 @@ def float_function(m):
 
 
 @case
+def float_copies(m):
+    def real(name, inputs, shape, options=None):
+        return m.operator(name, inputs, shape, options, "float32")
+
+    x = real("TRANSPOSE", [m.input((2, 3, 4), "float32"), m.constant([2, 0, 1])], (4, 2, 3))
+    y = real("DEQUANTIZE", [m.input((4, 1, 3))], (4, 1, 3))
+    joined = real("CONCATENATION", [x, y], (4, 3, 3), ("ConcatenationOptions", {"Axis": 1}))
+    return [m.operator("QUANTIZE", [joined], (4, 3, 3)), x, real("RESHAPE", [x], (24,))]
+
+
+@case
 def pad(m):
     x = m.input(any_shape(m))
     margins = [sizes(m, 2, 0, 2) for _ in m.shape(x)]

@@ -15,7 +15,8 @@ from tinynesy.sdk.network.lowering import INDICES, INT8, Node, operator, require
 from tinynesy.sdk.network.operators.options import axis_of, require_same_quantization
 from tinynesy.sdk.network.views import Blank, blank, move
 
-_MOVABLE = (*INT8, *INDICES)
+_MOVABLE = (*INT8, "float32", *INDICES)
+"""The converter sometimes leaves a copy in float32, between a DEQUANTIZE and a QUANTIZE."""
 
 
 def emit_view(

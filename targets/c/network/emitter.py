@@ -83,8 +83,8 @@ class _LayerSource:
     step: int
     symbol: str
     comment: str
-    structs: list[tuple[str, str, str]] = field(default_factory=list)
-    """The type, declarator and initialiser of each."""
+    structs: dict[tuple[str, str, str], str] = field(default_factory=dict)
+    """Symbols, by type, array brackets and initialiser."""
     calls: list[tuple[str, bool]] = field(default_factory=list)
     """Each call's text, and whether it is split."""
 
@@ -149,10 +149,9 @@ class _Writer:
             lines, array = self._members(struct.fields, source), ""
         else:
             lines, array = [self._text(item, source) for item in struct.fields], "[]"
-        symbol = f"{source.symbol}_parameters{len(source.structs) or ''}"
-        source.structs.append(
-            (struct.type, symbol + array, "".join(f"    {line},\n" for line in lines))
-        )
+        key = struct.type, array, "".join(f"    {line},\n" for line in lines)
+        fresh = f"{source.symbol}_parameters{len(source.structs) or ''}"
+        symbol = source.structs.setdefault(key, fresh)
         return symbol if array else f"&{symbol}"
 
     def _table(self, symbol: str, values: NDArray[Any]) -> str:

@@ -198,18 +198,20 @@ def _quantize(layer: layers.Quantize, network: Network) -> Kernel:
     return _kernel("nesy_quantize.h", "nesy_quantize", layer, *parameters, overwrites=layer.inputs)
 
 
+def _move(move: layers.Move, width: int) -> dict[str, Value]:
+    """Return a `nesy_move`. The bytes of a wide element are one more loop."""
+    views = move.source, move.target
+    shape, last = ((*move.shape, width), (1,)) if width > 1 else (move.shape, ())
+    strides = ((*(width * stride for stride in view.strides), *last) for view in views)
+    return {"offsets": [width * view.offset for view in views], "loops": _loops(shape, *strides)}
+
+
 @portable_kernel.register
 def _rearrange(layer: layers.Rearrange, network: Network) -> Kernel:
     output = Pointer(layer.output)
     calls = [] if layer.fill is None else [Call("nesy_fill", [layer.fill, layer.size, output])]
     for position, group in itertools.groupby(layer.moves, lambda move: move.input):
-        moves: list[dict[str, Value]] = [
-            {
-                "offsets": [move.source.offset, move.target.offset],
-                "loops": _loops(move.shape, move.source.strides, move.target.strides),
-            }
-            for move in group
-        ]
+        moves = [_move(move, network.tensors[layer.output].dtype.itemsize) for move in group]
         source = Pointer(layer.inputs[position])
         calls.append(
             Call("nesy_rearrange", [Struct("nesy_move", moves), len(moves), source, output])

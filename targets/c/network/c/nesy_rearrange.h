@@ -1,4 +1,4 @@
-/* Copies that transpose, slice, pad or join tensors. */
+/* Copies that transpose, slice, pad or join tensors. Offsets and strides are in bytes. */
 #ifndef NESY_REARRANGE_H
 #define NESY_REARRANGE_H
 
@@ -16,13 +16,15 @@ NESY_KERNEL void nesy_fill(int8_t value, int32_t size, int8_t *output) {
     }
 }
 
-NESY_KERNEL void nesy_rearrange(const nesy_move *moves, int32_t count, const int8_t *input,
-                                int8_t *output) {
+NESY_KERNEL void nesy_rearrange(const nesy_move *moves, int32_t count, const void *input,
+                                void *output) {
     for (const nesy_move *move = moves; move != moves + count; move++) {
         const nesy_loop inner = move->loops.inner;
         for (int32_t row = 0; row < move->loops.rows; row++) {
-            const int8_t *from = input + (move->offsets[0] + nesy_row_start(&move->loops, row, 0));
-            int8_t *to = output + (move->offsets[1] + nesy_row_start(&move->loops, row, 1));
+            const int8_t *from =
+                (const int8_t *)input + (move->offsets[0] + nesy_row_start(&move->loops, row, 0));
+            int8_t *to =
+                (int8_t *)output + (move->offsets[1] + nesy_row_start(&move->loops, row, 1));
             for (int32_t i = 0; i < inner.count; i++) {
                 to[i * inner.strides[1]] = from[i * inner.strides[0]];
             }

@@ -90,8 +90,11 @@ def test_random_keras_graphs_equal_tflite_micro_on_the_emulator(tmp_path, tmp_pa
     assert_exact_on("atom-m5", tmp_path, [file.read_bytes() for file in files])
 
 
-def test_every_portable_kernel_equals_tflite_micro_on_the_emulator(tmp_path):
-    assert_exact_on("atom-m5", tmp_path, [model(name, 1) for name in CASES], kernels="portable")
+@pytest.mark.parametrize("half", [0, 1])
+def test_every_portable_kernel_equals_tflite_micro_on_the_emulator(tmp_path, half):
+    """In halves, because a project has a limit on its number of networks."""
+    models = [model(name, 1) for name in list(CASES)[half::2]]
+    assert_exact_on("atom-m5", tmp_path, models, kernels="portable")
 
 
 def one_operator(name, type):
