@@ -75,7 +75,9 @@ class Blocking:
 
     @property
     def scratch_bytes(self) -> int:
-        return self._part(self.context.cores - 1).window_at + self.work.window_bytes
+        last, work = self._part(self.context.cores - 1), self.work
+        filters_end = last.filters_at + self.filter_block * work.filter_bytes
+        return max(filters_end, last.window_at + work.window_bytes)
 
     def rounds(self) -> list[list[Part]]:
         work, context = self.work, self.context
@@ -144,6 +146,9 @@ class Blocking:
         patch_step = 0 if self.shared == Steps.GATHER else patch_area
         filter_step = 0 if self.shared == Steps.EXPAND else filter_area
         filters_at = last * patch_step + patch_area
+        window_at = filters_at + last * filter_step + filter_area + core * work.window_bytes
+        if self.shared == Steps.GATHER:
+            window_at = filters_at + core * filter_step  # gathering is over before filters come
         return Part(
             Steps.ALL,
             filters,
@@ -151,7 +156,7 @@ class Blocking:
             places_at=core * patch_step,
             patches_at=core * patch_step + self.patch_block * work.place_bytes,
             filters_at=filters_at + core * filter_step,
-            window_at=filters_at + last * filter_step + filter_area + core * work.window_bytes,
+            window_at=window_at,
         )
 
 

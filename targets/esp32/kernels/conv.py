@@ -140,10 +140,8 @@ def _winograd(layer: Conv) -> _Method | None:
     rescaling = weighted_rescaling(layer, layer.weights, 4)
     if rescaling is None:
         return None
-    w, channels = (
-        replace(layer.window, kernel_height=4, kernel_width=4),
-        aligned(layer.input_channels),
-    )
+    w = replace(layer.window, kernel_height=4, kernel_width=4)
+    channels = aligned(layer.input_channels)
     order = np.arange(channels).reshape(-1, 4)[:, _UNPACKED].ravel()
     padding = [(0, 0)] * 3 + [(0, channels - layer.input_channels)]
     weights = np.pad(layer.weights.astype(np.int64), padding)[..., order]

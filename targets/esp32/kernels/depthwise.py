@@ -51,7 +51,9 @@ def depthwise_kernel(layer: DepthwiseConv, context: Context) -> Kernel | None:
     if rescaling is None or too_large:
         return None
     most = max(1, (context.share_bytes // pitch - span) // w.stride_height + 1)
-    band = ceiling(w.output_height, ceiling(w.output_height, most))
+    by_rows = layer.input_channels % context.cores and w.output_height > layer.input_channels
+    row_shares, channel_shares = context.split(w.output_height, layer.input_channels, bool(by_rows))
+    band = ceiling(row_shares[0][1], ceiling(row_shares[0][1], most))
     plane_bytes = ((band - 1) * w.stride_height + span) * pitch
 
     bias = layer.bias - layer.input_zero_point * filters.sum(axis=1, dtype=np.int64)
@@ -87,7 +89,8 @@ def depthwise_kernel(layer: DepthwiseConv, context: Context) -> Kernel | None:
         "pitch": pitch,
         "plane_bytes": plane_bytes,
         "channel_words": channels.shape[1],
-        "shares": context.shares(layer.input_channels),
+        "row_shares": row_shares,
+        "channel_shares": channel_shares,
         "channels": Table("channels", np.ascontiguousarray(by_multiple, np.int32)),
         **pointers(code, ["run"]),
     }

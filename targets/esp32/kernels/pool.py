@@ -41,14 +41,12 @@ def _kernel(
     lanes = 4 if channels % 4 == 0 else next(n for n in (3, 2, 1) if channels % n == 0)
     code = routines(context.prefix, "pool", w=w, channels=channels, lanes=lanes, **arithmetic)
     rows = w.batches * w.output_height
-    by_rows = rows >= 4 * context.cores
+    row_shares, channel_shares = context.split(rows, channels, rows >= 4 * context.cores, lanes)
     fields: dict[str, Value] = {
         "window": asdict(w),
         "channels": channels,
-        "row_shares": context.shares(rows) if by_rows else [(0, rows)] * context.cores,
-        "channel_shares": (
-            [(0, channels)] * context.cores if by_rows else context.shares(channels, lanes)
-        ),
+        "row_shares": row_shares,
+        "channel_shares": channel_shares,
         **pointers(code, ["run"]),
     }
     arguments = (

@@ -36,6 +36,14 @@ class Context:
         size = ceiling(count, self.cores * multiple) * multiple
         return [(min(i * size, count), min((i + 1) * size, count)) for i in range(self.cores)]
 
+    def split(
+        self, rows: int, channels: int, by_rows: bool, multiple: int = 1
+    ) -> tuple[list[Range], list[Range]]:
+        """Return each core's rows and each core's channels, of which only one are divided."""
+        if by_rows:
+            return self.shares(rows), [(0, channels)] * self.cores
+        return [(0, rows)] * self.cores, self.shares(channels, multiple)
+
     def call(self, function: str, *arguments: Value) -> Call:
         """Return a call whose last argument is the share."""
         return Call(function, [*arguments, "share" if self.cores > 1 else 0], self.cores > 1)

@@ -22,7 +22,7 @@ typedef struct {
     nesy_window window;
     int32_t input_channels, depth_multiplier, input_zero_point;
     int32_t band, pitch, plane_bytes, channel_words;
-    int32_t shares[2][2];    /* the first input channel and the end */
+    int32_t row_shares[2][2], channel_shares[2][2]; /* the first and the end */
     const int32_t *channels; /* [depth_multiplier][input_channels][channel_words] */
     nesy_mac16_depthwise_run *run;
 } nesy_mac16_depthwise_layer;
@@ -30,12 +30,13 @@ typedef struct {
 NESY_KERNEL void nesy_mac16_depthwise(const nesy_mac16_depthwise_layer *layer, const int8_t *input,
                                       int8_t *output, void *memory, unsigned share) {
     const nesy_window *w = &layer->window;
-    const int32_t first = layer->shares[share][0], count = layer->shares[share][1] - first;
+    const int32_t *ys = layer->row_shares[share], first = layer->channel_shares[share][0];
+    const int32_t count = layer->channel_shares[share][1] - first;
     const int32_t channels = layer->input_channels, multiples = layer->depth_multiplier;
     const int32_t height = layer->plane_bytes / layer->pitch;
     uint32_t *plane = (uint32_t *)memory + share * (layer->plane_bytes / 4);
     for (int32_t batch = 0; count && batch < w->batches; batch++) {
-        for (int32_t y = 0; y < w->output_height; y += layer->band) {
+        for (int32_t y = ys[0]; y < ys[1]; y += layer->band) {
             const int32_t top = y * w->stride_height - w->pad_top, start = nesy_max(top, 0);
             const int32_t rows = nesy_max(0, nesy_min(top + height, w->input_height) - start);
             const int32_t from = (batch * w->input_height + start) * w->input_width * channels;
@@ -52,7 +53,7 @@ NESY_KERNEL void nesy_mac16_depthwise(const nesy_mac16_depthwise_layer *layer, c
                 band.input_rows = rows;
                 band.plane = (uint8_t *)plane;
                 band.output = output + (to + first) * multiples + m;
-                band.output_rows = nesy_min(layer->band, w->output_height - y);
+                band.output_rows = nesy_min(layer->band, ys[1] - y);
                 layer->run(&band);
             }
         }
