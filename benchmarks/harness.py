@@ -1,0 +1,32 @@
+"""How long the standard suite takes on two emulated boards: python -m benchmarks.harness"""
+
+from __future__ import annotations
+
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from benchmarks.common import finish, publish, reference_data, table
+from tinynesy.sdk.tools import run_program
+
+SAMPLES = 200
+TARGET_SECONDS = 300
+
+
+def main() -> None:
+    data = reference_data() / "cifar10" / "test-5000.npz"
+    boards = ["--board", "atom-m5", "--board", "kv260", "--emulate"]
+    command = [sys.executable, "-m", "tinynesy", "test", *boards]
+    with tempfile.TemporaryDirectory() as folder:
+        run_program(command, Path(folder), 3600, "sdk test")  # Builds, and fills the caches.
+        start = time.perf_counter()
+        run_program([*command, f"--data={data}", f"--limit={SAMPLES}"], Path(folder), 3600)
+        seconds = time.perf_counter() - start
+    row = ("`cifar10`", "`atom-m5` and `kv260`, emulated", SAMPLES, f"{seconds:.0f} s")
+    publish("testing.md", "suite-time", table(("Model", "Boards", "Images", "Wall time"), [row]))
+    finish({f"the suite passes in under {TARGET_SECONDS} s": seconds < TARGET_SECONDS})
+
+
+if __name__ == "__main__":
+    main()
