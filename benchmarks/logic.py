@@ -76,7 +76,8 @@ def induction_gap(text: str) -> float:
 def main() -> None:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        (folder / "small.pl").write_text(grid(7, 8))
+        # ProbLog is several times slower when the edges are shuffled, so it gets them in rows.
+        (folder / "small.pl").write_text(grid(7, 8, shuffled=False))
         (folder / "large.pl").write_text(grid(10, 11))
         (folder / "chain.pl").write_text(
             reachability({(n, n + 1): 0.999 for n in range(2000)}, 2000)

@@ -49,7 +49,10 @@ _PROLOG_DIRECTIVES = ("use_module", "dynamic", "discontiguous", "table", "set_pr
 
 
 def read_source(path: Path) -> Source:
-    return Source(str(path), read_text(path, MAX_PROGRAM_BYTES), path.parent)
+    text = read_text(path, MAX_PROGRAM_BYTES)
+    if not text.strip():
+        raise InputError(f"{path} is empty")
+    return Source(str(path), text, path.parent)
 
 
 def parse(source: Source) -> Syntax:

@@ -98,15 +98,16 @@ def random_program(seed):
     return program
 
 
-def grid(rows, columns, seed=0):
-    """Reachability from corner to corner, with the edges in a random order."""
-    rng = random.Random(seed)
+def grid(rows, columns, shuffled=True):
+    """Reachability from corner to corner, along edges that point right and down."""
+    rng = random.Random(0)
     edges = [
         (row * columns + column, (row + down) * columns + column + 1 - down)
         for row, column, down in itertools.product(range(rows), range(columns), (0, 1))
         if row + down < rows and column + 1 - down < columns
     ]
-    rng.shuffle(edges)
+    if shuffled:
+        rng.shuffle(edges)
     return reachability({edge: rng.randint(3, 9) / 10 for edge in edges}, rows * columns - 1)
 
 
