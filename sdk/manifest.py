@@ -19,13 +19,13 @@ class BuildOptions(Section):
     """The choices of `sdk build`. A target refuses those that it cannot honour."""
 
     format: str = "auto"
-    max_error: float | None = Field(None, gt=0)
+    max_error: float | None = Field(default=None, gt=0)
     evaluator: Literal["auto", "sweep", "path"] = "auto"
     kernels: Literal["tuned", "portable"] = "tuned"
     cores: Literal[1, 2] = 1
     weights: Literal["auto", "ram", "flash"] = "auto"
     framework: Literal["none", "idf"] = "none"
-    prefix: str = Field("nesy", pattern=r"^[a-z][a-z0-9_]{0,30}$")
+    prefix: str = Field(default="nesy", pattern=r"^[a-z][a-z0-9_]{0,30}$")
     engine: Literal["auto", "unrolled", "multiplexed"] = "auto"
     synth: bool = False
     bitstream: bool = False

@@ -35,13 +35,13 @@ class NetworkSection(Section):
     file: FileName
     classes: list[Text] | None = None
     data: OneOrMore[Name] | None = None
-    mean: OneOrMore[float] | None = Field(None, min_length=1)
-    std: OneOrMore[Annotated[float, Field(gt=0)]] | None = Field(None, min_length=1)
+    mean: OneOrMore[float] | None = Field(default=None, min_length=1)
+    std: OneOrMore[Annotated[float, Field(gt=0)]] | None = Field(default=None, min_length=1)
 
 
 class FeedSection(Section):
     network: str | None = None
-    output: int = Field(0, ge=0)
+    output: int = Field(default=0, ge=0)
     variables: OneOrMore[str]
     threshold: float | None = None
 
@@ -52,7 +52,7 @@ class QuerySection(Section):
     exclusive: bool | None = None
     variables: OneOrMore[str] | None = None
     soft: bool | None = None
-    threshold: float | None = Field(None, ge=-1e30, le=1e30)
+    threshold: float | None = Field(default=None, ge=-1e30, le=1e30)
     format: str | None = None
 
     @model_validator(mode="after")
@@ -86,10 +86,10 @@ class Project(Section):
     circuit: FileName | None = None
     inputs: OneOrMore[str] | None = None
     prediction: str | None = None
-    networks: dict[Name, NetworkSection] = Field({}, max_length=MAX_NETWORKS)
+    networks: dict[Name, NetworkSection] = Field(default={}, max_length=MAX_NETWORKS)
     feeds: OneOrMore[FeedSection] = []
     evidence: dict[str, Text] = {}
-    queries: dict[Name, QuerySection] = Field({}, max_length=MAX_QUERIES)
+    queries: dict[Name, QuerySection] = Field(default={}, max_length=MAX_QUERIES)
     data: DataSection = DataSection()
     budgets: dict[str, Any] = {}
     """Validated by the harness."""

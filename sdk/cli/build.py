@@ -66,12 +66,14 @@ def build(
 
 
 def _summarise(manifest: Manifest, folder: Path) -> None:
+    from tinynesy.sdk.circuit.formats.plan import show_bound
+
     print(f"Built {manifest.model} for {manifest.board} in {folder} (build {manifest.build_id})")
     if manifest.firmware:
         print(f"Firmware: {folder / manifest.firmware}")
     for query, number_format in manifest.formats.items():
         bound = manifest.error_bounds[query]
-        error = "no error bound" if bound is None else f"error at most {bound:.2g} nats"
+        error = show_bound(bound) if bound is None else f"error at most {show_bound(bound)} nats"
         print(f"Query {query}: {number_format}, {error}")
     if manifest.resources:
         print()
