@@ -30,7 +30,7 @@ class Learned:
     contexts: int
     """The number of networks, which is 1 without splits."""
     validation_log_likelihood: float | None
-    """The mean over the validation rows, or the rows held out. None if nothing was chosen by it."""
+    """The mean over the validation rows, or the rows held out. None if there were neither."""
 
 
 def learn(
