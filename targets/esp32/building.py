@@ -58,13 +58,14 @@ def generate(job: Job) -> Product:
 
 
 def compile_firmware(job: Job, generated: Product) -> Product:
-    settings = settings_of(job.board)
+    settings, target = settings_of(job.board), dict(generated.target)
     if job.options.framework == "idf":
         usage = idf.make_firmware(job.folder, job.folder / linking.SOURCES)
         stack = library.MAIN_STACK_BYTES
     else:
         usage = linking.make_firmware(job.folder, settings, sources.misfit(job))
         stack = memory.STACK_BYTES
+        target["tables_crc"] = image.read_image(job.folder / image.FILE).tables_crc()
     resources = {
         "image": _size(usage.flash),
         "flash": _size(image.FLASH_OFFSET + usage.flash, settings.flash_mib << 20),
@@ -73,7 +74,7 @@ def compile_firmware(job: Job, generated: Product) -> Product:
         "stack": _size(stack, stack),
     }
     resources |= {name: r for name, r in generated.resources.items() if name not in resources}
-    return replace(generated, resources=resources, firmware=image.FILE)
+    return replace(generated, resources=resources, firmware=image.FILE, target=target)
 
 
 def _place(job: Job, needs: memory.Needs, portable: memory.Needs) -> memory.Placement:

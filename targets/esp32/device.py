@@ -78,6 +78,12 @@ class Esp32Device(Device):
                 hint="`sdk test` names the first layer that differs; "
                 "--kernels portable rules the tuned kernels out",
             )
+        # A weight that these vectors do not exercise may be wrong all the same.
+        if self._build.manifest.target.get("tables_crc") not in (None, self._greeting.tables_crc):
+            raise CheckError(
+                "the self-test failed: the device's weights and tables are not the ones built",
+                hint="run `sdk build` again",
+            )
 
     def clock(self) -> int | None:
         return self._status()[0] if self._greeting.on_silicon else None

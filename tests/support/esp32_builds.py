@@ -2,6 +2,7 @@
 
 import dataclasses
 import hashlib
+import json
 import shutil
 
 from tinynesy.sdk import builder
@@ -28,7 +29,11 @@ def copy_build(build, folder):
 def recompile(build, windowed=False):
     """Make the image again from the build's `firmware/` folder, as it is now."""
     make_firmware(build.folder, settings_of(build.board), "the test does not fit", windowed)
-    return build
+    crc = image.read_image(build.folder / image.FILE).tables_crc()
+    target = build.manifest.target | {"tables_crc": crc}
+    manifest = build.manifest.model_copy(update={"target": target})
+    (build.folder / "build.json").write_text(json.dumps(manifest.document()))
+    return dataclasses.replace(build, manifest=manifest)
 
 
 def edit_firmware(build, file, old, new):

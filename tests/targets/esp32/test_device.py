@@ -94,10 +94,13 @@ def test_sdk_run_reports_instructions_from_the_emulator(stack_build):
     assert cost["network"] > cost["circuit"] > 0
 
 
-def test_a_wrong_weight_fails_the_self_test(mapped_build, tmp_path):
+@pytest.mark.parametrize(("count", "message"), [(1, "failed"), (200, "failed on built-in vector")])
+def test_wrong_weights_fail_the_self_test(mapped_build, tmp_path, count, message):
     build = copy_build(mapped_build, tmp_path / "build")
-    change_image_byte(build, image.read_image(build.folder / image.FILE).mapped_offset + 40)
-    with build.open(EMULATE) as device, pytest.raises(CheckError, match="self-test failed"):
+    start = image.read_image(build.folder / image.FILE).mapped_offset + 40
+    for offset in range(start, start + count):
+        change_image_byte(build, offset)
+    with build.open(EMULATE) as device, pytest.raises(CheckError, match=f"self-test {message}"):
         device.self_test()
 
 

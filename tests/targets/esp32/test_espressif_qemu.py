@@ -9,6 +9,7 @@ import serial
 
 from tinynesy.sdk.device import Connection
 from tinynesy.sdk.seeded import seeded_records
+from tinynesy.targets.esp32.boot import open_emulator
 from tinynesy.targets.esp32.emulator import find_qemu
 from tinynesy.targets.esp32.flashing import write_flash
 
@@ -56,5 +57,8 @@ def test_the_rom_boots_what_esptool_flashed(request, tmp_path, which):
         device.self_test()
         assert device.run(records).outputs.tobytes() == build.deployment.evaluate(records).tobytes()
         assert (device.info.origin, device.info.description) == ("emulator", "Espressif's QEMU")
+        cost = device.time(records[0], 1)
+    with open_emulator(build, Connection(), find_qemu(stand_in=True)) as device:
+        assert device.time(records[0], 1) == cost
     assert any("Hash of data verified" in line for line in log)
     assert any("SPI_FAST_FLASH_BOOT" in line for line in log)

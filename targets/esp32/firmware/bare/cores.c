@@ -18,9 +18,10 @@ static inline void yield(void) {
 _Noreturn void main_core1(void) {
     mailbox.running = true;
     for (;;) {
-        do
+        do {
+            platform_detours++;
             yield();
-        while (!mailbox.task);
+        } while (!mailbox.task);
         mailbox.task(mailbox.work, 1);
         yield();
         mailbox.task = NULL;
@@ -52,9 +53,4 @@ void platform_parallel(void *context, nesy_task task, void *work) {
     do
         yield();
     while (mailbox.task);
-}
-
-void platform_hold_core1(bool held) {
-    if (platform.cores == 2 && platform.machine != MACHINE_SILICON)
-        REG(DPORT_APPCPU_CTRL_C_REG) = held;
 }

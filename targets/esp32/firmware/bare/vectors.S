@@ -10,11 +10,11 @@
 #define TRAP_COUNT 68
 
     .section .bss.trap_frame, "aw", @nobits
-    .global platform_traps
+    .global platform_detours
     .p2align 2
 trap_frame:
     .space TRAP_COUNT
-platform_traps:
+platform_detours:
     .space 4
 
     .section .vectors, "ax", @progbits

@@ -13,7 +13,7 @@
 #define RECEIVE_BUFFER_BYTES 4096
 
 platform_facts platform;
-volatile uint32_t platform_traps;
+volatile uint32_t platform_detours;
 
 static const nesy_hooks *second_core;
 static uint8_t outgoing[128];
@@ -39,10 +39,6 @@ void platform_flush(void) {
 void platform_parallel(void *context, nesy_task task, void *work) {
     (void)context;
     second_core->parallel(second_core->context, task, work);
-}
-
-void platform_hold_core1(bool held) {
-    (void)held;
 }
 
 uint32_t platform_stack_bytes(void) {

@@ -37,10 +37,8 @@ static nesy_hooks real_cores(void) {
 static void run_metered(void (*step_done)(void *, unsigned, const void *, size_t), void *context) {
     bool in_turn = MODEL_CORES == 2 && platform.machine != MACHINE_SILICON;
     nesy_hooks hooks = {in_turn ? meter_in_turn : real_cores().parallel, step_done, context};
-    platform_hold_core1(in_turn);
     meter_start();
     MODEL(run_with)(&model_input, &model_output, arena, &hooks);
-    platform_hold_core1(false);
 }
 
 void infer(void) {

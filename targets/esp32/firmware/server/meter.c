@@ -3,13 +3,14 @@
 #include "platform.h"
 
 #define CALIBRATION_LOOPS 50000 /* of two instructions */
+#define JITTER_TICKS 200        /* core 1 may take a turn during one of them */
 
 /* QEMU's counter follows the instructions at a fixed ratio. From two ticks an instruction up, the
  * tick that truncation may lose cannot change the rounded count. Zero on silicon. */
 static uint32_t ticks_per_hundred;
-static uint32_t trap_instructions;
+static uint32_t detour_instructions;
 
-static uint32_t start_ticks, start_traps, carried;
+static uint32_t start_ticks, start_detours, carried;
 
 __attribute__((noinline)) static uint32_t ticks_of_loop(uint32_t loops) {
     uint32_t start = cycle_count();
@@ -28,28 +29,33 @@ bool meter_calibrate(void) {
         return true;
     uint32_t first = ticks_of_loop(CALIBRATION_LOOPS), second = ticks_of_loop(CALIBRATION_LOOPS);
     uint32_t hundreds = 2 * CALIBRATION_LOOPS / 100, ratio = (first + hundreds / 2) / hundreds;
-    if (first - second + 1 > 2 || ratio < 200 || platform.has_interrupts)
+    if (first - second + JITTER_TICKS > 2 * JITTER_TICKS || ratio < 200 || platform.has_interrupts)
         return false;
     ticks_per_hundred = ratio;
 
-    uint32_t before, after;
-    __asm__ volatile("rsr.ccount %0\n mulsh %1, %0, %0\n rsr.ccount %1"
-                     : "=&r"(before), "=&r"(after));
-    trap_instructions = instructions(after - before) - 2;
+    /* Either the multiplication traps, or the write gives core 1 a turn, or neither. By the last
+     * round core 1 is in its loop. */
+    for (int round = 0; round < 3; round++) {
+        uint32_t before, after;
+        __asm__ volatile("rsr.ccount %0\n mulsh %1, %0, %0\n wsr.ccompare0 %2\n rsr.ccount %1"
+                         : "=&r"(before), "=&r"(after)
+                         : "r"(0));
+        detour_instructions = instructions(after - before) - 4; /* QEMU counts the turn as one */
+    }
     return true;
 }
 
 void meter_start(void) {
     carried = 0;
-    start_traps = platform_traps;
+    start_detours = platform_detours;
     start_ticks = cycle_count();
 }
 
 uint32_t meter_stop(void) {
-    uint32_t ticks = cycle_count() - start_ticks, traps = platform_traps - start_traps;
+    uint32_t ticks = cycle_count() - start_ticks, detours = platform_detours - start_detours;
     if (!ticks_per_hundred)
         return ticks;
-    return carried + instructions(ticks) - traps * trap_instructions;
+    return carried + instructions(ticks) - detours * detour_instructions;
 }
 
 void meter_in_turn(void *context, nesy_task task, void *work) {

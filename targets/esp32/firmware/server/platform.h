@@ -26,8 +26,10 @@ typedef struct {
 
 extern platform_facts platform;
 
-/* How many instructions the stand-in core lacked, and had emulated by the exception handler. */
-extern volatile uint32_t platform_traps;
+/* How often an emulator has run a fixed sequence of instructions that are not the model's. On the
+ * stand-in core it emulates a multiplication. On Espressif's QEMU, whose counter follows both
+ * cores, it is core 1 looking for work. */
+extern volatile uint32_t platform_detours;
 
 /* Return the next byte from the console, or -1 if none has come yet. */
 int platform_read(void);
@@ -37,8 +39,6 @@ void platform_flush(void);
 
 /* Run a task's two shares on two cores. Only where `platform.cores` is 2. */
 void platform_parallel(void *context, nesy_task task, void *work);
-/* Stop or resume core 1. An emulator's counter advances with the instructions of both cores. */
-void platform_hold_core1(bool held);
 
 /* Return the deepest that a stack has been, in bytes. An overflow is reported as a crash. */
 uint32_t platform_stack_bytes(void);

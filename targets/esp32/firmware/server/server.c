@@ -109,9 +109,7 @@ static void announce(void) {
 }
 
 void serve(void) {
-    platform_hold_core1(true);
     metered = meter_calibrate();
-    platform_hold_core1(false);
     announce();
     for (;;) {
         meter_clock();
