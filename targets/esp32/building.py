@@ -71,7 +71,7 @@ def compile_firmware(job: Job, generated: Product) -> Product:
         "flash": _size(image.FLASH_OFFSET + usage.flash, settings.flash_mib << 20),
         "iram": _size(usage.iram, memory.IRAM_BYTES),
         "dram": _size(usage.dram, _dram_capacity(job)),
-        "stack": _size(stack, stack),
+        "stack": _size(stack),
     }
     resources |= {name: r for name, r in generated.resources.items() if name not in resources}
     return replace(generated, resources=resources, firmware=image.FILE, target=target)

@@ -1,5 +1,6 @@
 import struct
 import zlib
+from itertools import takewhile
 
 import numpy as np
 import pytest
@@ -71,7 +72,7 @@ def test_the_stacks_high_water_mark_rises_with_use(stack_build):
     with stack_build.open(EMULATE) as device:
         idle = device.stack_bytes()
         device.self_test()
-        assert 0 < idle < device.stack_bytes() < stack_build.manifest.resources["stack"].available
+        assert 0 < idle < device.stack_bytes() < stack_build.manifest.resources["stack"].used
 
 
 def test_misuse_is_refused(small_build, stack_build):
@@ -97,7 +98,9 @@ def test_sdk_run_reports_instructions_from_the_emulator(stack_build):
 @pytest.mark.parametrize(("count", "message"), [(1, "failed"), (200, "failed on built-in vector")])
 def test_wrong_weights_fail_the_self_test(mapped_build, tmp_path, count, message):
     build = copy_build(mapped_build, tmp_path / "build")
-    start = image.read_image(build.folder / image.FILE).mapped_offset + 40
+    start = image.read_image(build.folder / image.FILE).mapped_offset
+    tables = build.manifest.target["tables"]["flash"]
+    start += sum(tables[name] for name in takewhile(lambda name: "weights" not in name, tables))
     for offset in range(start, start + count):
         change_image_byte(build, offset)
     with build.open(EMULATE) as device, pytest.raises(CheckError, match=f"self-test {message}"):
