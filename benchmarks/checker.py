@@ -18,6 +18,7 @@ from benchmarks.common import finish, publish, reference_data, table
 from tinynesy import build, calibrate, load_stack, run
 from tinynesy.sdk.circuit.inference import log_probability
 from tinynesy.sdk.circuit.learn import learn
+from tinynesy.sdk.circuit.observations import read_observations
 from tinynesy.sdk.model_files import bundled_models
 from tinynesy.sdk.samples import read_samples
 
@@ -83,13 +84,11 @@ def learned_score(
     """The paper's own recipe: no rules, but a circuit learned on binned outputs and attributes."""
     bins = np.digitize((outputs + 128.0) / 256, [0.02, 0.2, 0.5, 0.8, 0.98])
     rows, right = np.hstack([bins, attributes]), outputs.argmax(axis=1) == labels
-    np.savetxt(work / "rows.data", rows[:HALF], "%d", ",")
-    circuit = learn(work / "rows.data").circuit
-    states = [
-        [variable.states.index(str(value)) for value in column]
-        for variable, column in zip(circuit.variables, rows[HALF:].T, strict=True)
-    ]
-    return roc_auc_score(right[HALF:], log_probability(circuit, np.array(states, np.int8).T))
+    for name, half in (("fit", rows[:HALF]), ("test", rows[HALF:])):
+        np.savetxt(work / f"{name}.data", half, "%d", ",")
+    circuit = learn(work / "fit.data").circuit
+    states = read_observations(work / "test.data", circuit.variables).states
+    return roc_auc_score(right[HALF:], log_probability(circuit, states))
 
 
 def main() -> None:

@@ -109,6 +109,8 @@ def _wiring(
     fixed: States = np.full(len(circuit.variables), MISSING, np.int8)
     for name, state in project.evidence.items():
         item = selector.one(f"{project.path}: evidence", f"{name}={state}")
+        if item.state is None:
+            raise InputError(f"{project.path}: evidence gives no state for '{item.label}'")
         fixed[item.variable] = item.state
     taken = [v for feed in feeds for v in dict.fromkeys(feed.variables)]
     taken += np.flatnonzero(fixed != MISSING).tolist()

@@ -96,7 +96,8 @@ def preprocess(
         )
     if not np.isfinite(values).all():
         raise InputError(f"{place} holds NaN or infinity")
-    real = (values.astype(np.float32) - np.float32(part.mean or 0)) / np.float32(part.std or 1)
+    mean, std = np.array(part.mean or 0, np.float32), np.array(part.std or 1, np.float32)
+    real = (values.astype(np.float32) - mean) / std
     return _quantize(place, real.reshape(len(values), -1), tensor)
 
 

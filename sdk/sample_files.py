@@ -87,7 +87,7 @@ def read_raw(stack: Stack, path: Path, limit: int | None) -> Records:
     if any(tensor.dtype != values.dtype for _, _, tensor in tensors):
         raise InputError(
             f"{path} holds {values.dtype.name}, and the network takes {first.dtype.name}",
-            hint="an .npy file is taken raw; to have it preprocessed, save it as `images` in an .npz",
+            hint="an .npy file is taken raw; `images` in an .npz file are preprocessed",
         )
     if values.size == size and has_shape(values.shape, first):
         values = values[None]
@@ -172,9 +172,11 @@ def _roles(
     for index, name in enumerate(_sources(stack)):
         if ("tensor", index) not in roles and ("stacked", 0) not in roles:
             raise InputError(f"{source} has no '{name}'", [f"it has: {', '.join(names[:12])}"])
+    # With every input accounted for, a stray column cannot be a misspelt one.
+    complete = sum(role == "input" for role, _ in roles) == len(stack.outside_inputs)
     for name in unknown:
         message, hint = f"{source}: the model has no input '{name}'", suggest(name, known)
-        if not (ignore_unknown and roles):
+        if not (roles and (ignore_unknown or complete)):
             raise InputError(message, hint=hint)
         warnings.warn(f"{message}, so it is ignored; {hint}", NesyWarning, stacklevel=2)
     return roles

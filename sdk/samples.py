@@ -133,5 +133,5 @@ def _labels(stack: Stack, column: Column) -> NDArray[np.int64]:
 
     values: NDArray[Any] = column.values
     if values.ndim == 2 and values.shape[1] == len(classes) > 1 and (values.sum(1) == 1).all():
-        return values.argmax(axis=1).astype(np.int64)
+        return np.asarray(values.argmax(axis=1), np.int64)
     return column.parse(parse)

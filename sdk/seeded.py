@@ -17,11 +17,12 @@ FLOAT_STEP = 1 / 128
 
 def noise(seed: int, count: int) -> NDArray[np.int8]:
     """Bytes that depend on their position alone. `nesy_noise` in the generated C is the twin."""
-    mixed = (np.arange(count, dtype=np.uint32) + np.uint32(seed << 20 & 0xFFFFFFFF)) * np.uint32(
-        MULTIPLIER
-    )
-    mixed = (mixed ^ (mixed >> 15)) * np.uint32(MULTIPLIER)
-    return (mixed >> 24).astype(np.uint8).view(np.int8)
+    mixed: NDArray[np.uint32] = np.arange(count, dtype=np.uint32)
+    mixed += np.uint32(seed << 20 & 0xFFFFFFFF)
+    mixed *= np.uint32(MULTIPLIER)
+    mixed ^= mixed >> 15
+    mixed *= np.uint32(MULTIPLIER)
+    return (mixed >> 24).astype(np.int8)
 
 
 def seeded_records(stack: Stack, count: int) -> Records:

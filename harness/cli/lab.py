@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from tinynesy.harness.text import plain
 from tinynesy.sdk.cli.options import Json
 from tinynesy.sdk.cli.output import print_json, print_table
 from tinynesy.sdk.errors import LabError
+from tinynesy.sdk.text import plain
 
 if TYPE_CHECKING:
     from tinynesy.harness.lab.survey import Sighting

@@ -40,9 +40,9 @@ def report(
     from tinynesy.harness.report import figures
     from tinynesy.harness.report.overview import Overview
     from tinynesy.harness.results import read_results, results_file
-    from tinynesy.harness.text import plain
     from tinynesy.sdk.files import write_atomic
     from tinynesy.sdk.progress import progress
+    from tinynesy.sdk.text import plain
 
     if not results and not Path("results").exists():
         raise InputError("there are no results in this folder", hint="run `sdk test` first")

@@ -8,6 +8,7 @@ import typer
 from tinynesy.sdk.cli import options
 from tinynesy.sdk.cli.output import print_json, print_table
 from tinynesy.sdk.files import show_bytes
+from tinynesy.sdk.text import plain
 
 if TYPE_CHECKING:
     from tinynesy.sdk.manifest import Manifest, Resource
@@ -42,6 +43,7 @@ def build(
     Example: sdk build --board atom-m5
     """
     from tinynesy.sdk import builder
+    from tinynesy.sdk.build_folder import BUILDS
     from tinynesy.sdk.model_files import default_model
 
     chosen = options.build_options(
@@ -62,19 +64,20 @@ def build(
     if as_json:
         print_json({"folder": str(built.folder)} | built.manifest.document())
     else:
-        _summarise(built.manifest, output or builder.BUILDS / built.manifest.board)
+        _summarise(built.manifest, output or BUILDS / built.manifest.board)
 
 
 def _summarise(manifest: Manifest, folder: Path) -> None:
     from tinynesy.sdk.circuit.formats.plan import show_bound
 
-    print(f"Built {manifest.model} for {manifest.board} in {folder} (build {manifest.build_id})")
+    what = plain(f"{manifest.model} for {manifest.board} in {folder}")
+    print(f"Built {what} (build {manifest.build_id})")
     if manifest.firmware:
         print(f"Firmware: {folder / manifest.firmware}")
     for query, number_format in manifest.formats.items():
         bound = manifest.error_bounds[query]
         error = show_bound(bound) if bound is None else f"error at most {show_bound(bound)} nats"
-        print(f"Query {query}: {number_format}, {error}")
+        print(f"Query {plain(query)}: {number_format}, {error}")
     if manifest.resources:
         print()
         columns = ("resource", "used", "available", "share", "origin")
@@ -89,7 +92,8 @@ def _row(name: str, resource: Resource) -> tuple[str, ...]:
             return show_bytes(amount)
         return f"{amount:.2f} ns" if resource.unit == "ns" else f"{amount:,.10g}"
 
-    if not resource.available:
+    # Space that is set aside, as for the call stack, is all of itself.
+    if not resource.available or resource.available == resource.used:
         return name, show(resource.used), "", "", resource.origin
     share = f"{resource.used / resource.available:.0%}"
     return name, show(resource.used), show(resource.available), share, resource.origin

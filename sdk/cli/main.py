@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import errno
+import io
 import signal
 import sys
 import warnings
@@ -13,6 +14,7 @@ import typer
 
 from tinynesy.sdk.errors import NesyError, NesyWarning
 from tinynesy.sdk.progress import show_progress
+from tinynesy.sdk.text import plain
 
 BUILT_IN = (
     *("init", "calibrate", "build", "run", "flash", "monitor", "boards", "doctor", "quantize"),
@@ -63,11 +65,14 @@ def application(only: str | None = None) -> typer.Typer:
 
 
 def _format_warning(message: Warning | str, *_: Any, **__: Any) -> str:
-    return f"warning: {message}\n"
+    return plain(f"warning: {message}\n")
 
 
 def main() -> None:
     show_progress()
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # A name that the terminal's encoding lacks is spelt out, and does not end the command.
+        sys.stdout.reconfigure(errors="backslashreplace")
     warnings.formatwarning = _format_warning
     warnings.simplefilter("default", NesyWarning)
     # Unwinding on SIGTERM, as on Ctrl-C, stops emulators and removes half-written output.
@@ -75,9 +80,9 @@ def main() -> None:
     try:
         application(sys.argv[1] if len(sys.argv) > 1 else None)(prog_name="sdk")
     except NesyError as error:
-        print(f"error: {error}", file=sys.stderr)
+        print(plain(f"error: {error}"), file=sys.stderr)
         sys.exit(error.exit_status)
     except OSError as error:
         place = f"{error.filename}: " if error.filename else ""
-        print(f"error: {place}{error.strerror or error}", file=sys.stderr)
+        print(plain(f"error: {place}{error.strerror or error}"), file=sys.stderr)
         sys.exit(3 if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EIO) else 2)

@@ -58,7 +58,8 @@ Format = Annotated[
     _choice(
         "--format",
         "FORMAT",
-        "The likelihood's number format: auto, float64, root32, root16, log16, scaled32 or uniform32.",
+        "The likelihood's number format: auto, float64, root32, root16, log16, scaled32 "
+        "or uniform32.",
     ),
 ]
 MaxError = Annotated[

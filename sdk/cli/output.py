@@ -7,6 +7,8 @@ import shutil
 import sys
 from collections.abc import Collection, Iterable, Sequence
 
+from tinynesy.sdk.text import plain
+
 
 def print_json(document: object) -> None:
     """Print strict JSON, in which NaN and infinity are a bug and not a value."""
@@ -23,9 +25,11 @@ def print_table(
 
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
     for column in columns:
-        table.add_column(column, justify="right" if column in right else "left", overflow="fold")
+        table.add_column(
+            plain(column), justify="right" if column in right else "left", overflow="fold"
+        )
     for row in rows:
-        table.add_row(*map(str, row))
+        table.add_row(*(plain(str(cell)) for cell in row))
     # A pipe has no width, and a wrapped row could not be searched.
     width = shutil.get_terminal_size().columns if sys.stdout.isatty() else 10_000
     Console(markup=False, emoji=False, highlight=False, width=width).print(table)

@@ -10,6 +10,7 @@ import typer
 from tinynesy.sdk.cli import options
 from tinynesy.sdk.cli.output import print_json, print_table
 from tinynesy.sdk.errors import InputError
+from tinynesy.sdk.text import plain
 
 if TYPE_CHECKING:
     from tinynesy.sdk.device import DeviceInfo
@@ -53,9 +54,8 @@ def run(
         flags = {"source": samples.source, "inputs_from_labels": samples.inputs_from_labels}
         print_json({"device": described, "data": flags, "results": results})
     else:
-        print(
-            f"{build.manifest.model} on {device.info.board} ({device.info.origin}): {samples.source}\n"
-        )
+        where = f"{device.info.board} ({device.info.origin})"
+        print(plain(f"{build.manifest.model} on {where}: {samples.source}\n"))
         _print_results(results)
         _print_summary(results, device.info)
         if samples.inputs_from_labels:
@@ -87,7 +87,7 @@ def _print_results(results: list[Result]) -> None:
 
 
 def _cells(result: Result) -> dict[str, str]:
-    cells = {
+    cells: dict[str, str] = {
         key: result[key] for key in ("true_class", "class", "corrected_class") if key in result
     }
     if "posterior" in result:

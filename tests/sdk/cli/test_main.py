@@ -1,11 +1,13 @@
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 from typer.main import get_command
 from typer.testing import CliRunner
 
 from tests.support.cli import sdk, sdk_json
+from tests.support.projects import pictures, write_pets
 from tinynesy.sdk.cli.main import application
 
 
@@ -16,7 +18,7 @@ def command_lines(group=None, words=()):
             yield from command_lines(command, (*words, name))
 
 
-@pytest.mark.parametrize("words", command_lines(), ids=" ".join)
+@pytest.mark.parametrize("words", list(command_lines()), ids=" ".join)
 def test_every_commands_help_has_an_example(words):
     shown = " ".join(CliRunner().invoke(application(), [*words, "--help"]).output.split())
     assert f"sdk {' '.join(words)}" in shown.partition("Example:")[2]
@@ -44,3 +46,13 @@ def test_doctor_says_what_is_missing_and_how_to_get_it():
     done = sdk("doctor", "--board", "host", env={"NESY_CC": "no-such-compiler"}, status=3)
     assert "MISSING" in done.stdout
     assert "apt-get install gcc" in done.stderr
+
+
+def test_names_stay_text_in_any_terminal(tmp_path):
+    classes = r'["[bold]é", "\u001b[2J", "=1+1"]'
+    write_pets(tmp_path, f'networks.cnn = {{ file = "cnn.tflite", classes = {classes} }}')
+    np.savez(tmp_path / "data.npz", images=pictures(3), labels=[0, 1, 2])
+    sdk("build", "--board", "host", cwd=tmp_path)
+    ascii_only = {"PYTHONIOENCODING": "ascii"}
+    shown = sdk("run", "--input", "data.npz", cwd=tmp_path, env=ascii_only).stdout
+    assert all(name in shown for name in (r"[bold]\xe9", r"\x1b[2J", "=1+1"))

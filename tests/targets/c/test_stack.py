@@ -147,7 +147,7 @@ def test_two_models_with_awkward_names_link_into_one_cpp_program(tmp_path):
         int main() {
             first_input a; first_output b; second_input c; second_output d;
             for (const char *name : first_class_names) std::printf("%s|", name);
-            return first_self_test(&a, &b, arena, nullptr) || second_self_test(&c, &d, arena, nullptr)
+            return first_self_test(&a, &b, arena, 0) || second_self_test(&c, &d, arena, 0)
                 || b.queries.class_.status != NESY_OK
                 || first_run(&a, &b, arena + 1) != NESY_BAD_ARGUMENT;
         }
@@ -161,7 +161,9 @@ def test_the_stack_stays_inside_its_arena(pets, tmp_path):
     (tmp_path / "main.c").write_text("""
         #include "nesy_self_test.h"
         static _Alignas(NESY_ARENA_ALIGNMENT) uint8_t arena[NESY_ARENA_BYTES];
-        int main(void) { nesy_input in; nesy_output out; return nesy_self_test(&in, &out, arena, 0); }
+        static nesy_input in;
+        static nesy_output out;
+        int main(void) { return nesy_self_test(&in, &out, arena, 0); }
     """)
     sources = (pets.folder / "src").glob("*.c")
     flags = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all", f"-I{pets.folder}/src"]
