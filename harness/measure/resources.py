@@ -50,7 +50,7 @@ def measure_stack(trial: Trial) -> None:
     device.run(bench.samples.records[:1])
     used = device.stack_bytes() or 0
     reserved = bench.build.manifest.resources.get(STACK)
-    size = reserved.available if reserved else None
+    size = reserved.available or reserved.used if reserved else None
     trial.metrics.record(STACK, used, "bytes", better="lower", available=size)
     if size is not None and used >= size:
         raise CheckError(f"the call stack is full, at {used:,} bytes")

@@ -92,8 +92,7 @@ def _row(name: str, resource: Resource) -> tuple[str, ...]:
             return show_bytes(amount)
         return f"{amount:.2f} ns" if resource.unit == "ns" else f"{amount:,.10g}"
 
-    # Space that is set aside, as for the call stack, is all of itself.
-    if not resource.available or resource.available == resource.used:
+    if not resource.available:
         return name, show(resource.used), "", "", resource.origin
     share = f"{resource.used / resource.available:.0%}"
     return name, show(resource.used), show(resource.available), share, resource.origin

@@ -24,7 +24,8 @@ int main(void) {
         hooks->parallel(hooks->context, note_thread, threads);
         apart += !pthread_equal(threads[0], threads[1]);
     }
-    printf("apart %d, tuned %d, third core %d, ", apart, EYE_TUNED, !!eye_worker_start(&spare, 2, 1));
+    printf("apart %d, tuned %d, third core %d, ", apart, EYE_TUNED,
+           !!eye_worker_start(&spare, 2, 1));
     printf("failed %d", eye_self_test(&eye_in, &eye_out, arena, hooks));
     printf(" %d\n", nesy_self_test(&nesy_in, &nesy_out, arena, hooks));
     return 0;
