@@ -19,7 +19,7 @@ from tinynesy.sdk.network.reader import read_tflite
 from tinynesy.sdk.project import FeedSection, NetworkSection, Project, QuerySection
 from tinynesy.sdk.selection import Selector
 from tinynesy.sdk.stack import Stack, StackNetwork, StackQuery
-from tinynesy.sdk.wiring import Feed, OutsideInput, Wiring, gives_probabilities
+from tinynesy.sdk.wiring import Feed, OutsideInput, Wiring, boundary, gives_probabilities
 
 
 def assemble(project: Project, draft: bool = False) -> Stack:
@@ -49,10 +49,12 @@ def _network(
 ) -> StackNetwork:
     place = f"{project.path}: networks.{name}"
     network = read(project.file(section.file))
-    size, inputs = network.tensors[network.outputs[0]].size, len(network.inputs)
-    classes = section.classes or [str(index) for index in range(size)]
-    if len(classes) != size:
-        raise InputError(f"{place} has {len(classes)} classes, and its output has {size} values")
+    output, inputs = network.tensors[network.outputs[0]], len(network.inputs)
+    count = max(output.size, 2)
+    classifies = output.size > 1 or (output.dtype.kind != "f" and gives_probabilities(output))
+    classes = section.classes or [str(index) for index in range(count * classifies)]
+    if classes and len(classes) != count:
+        raise InputError(f"{place} has {len(classes)} classes, and its output tells {count} apart")
     _refuse_repeats(f"{place}.classes", classes)
     sources = section.data or (["images"] if inputs == 1 else [f"input{i}" for i in range(inputs)])
     if len(sources) != inputs:
@@ -148,7 +150,8 @@ def _feed(
     if section.output >= len(outputs):
         raise InputError(f"{place}: {name} has {len(outputs)} output(s), numbered from 0")
     tensor = outputs[section.output]
-    classes = [str(i) for i in range(tensor.size)] if section.output else networks[name].classes
+    named = () if section.output else networks[name].element_names
+    classes = named or [str(index) for index in range(tensor.size)]
     outcomes = selector.outcomes(f"{place}.variables", section.variables, classes)
     if len(outcomes) == 1 and tensor.size == 2:
         # Two scores for one Boolean: false, then true.
@@ -175,7 +178,7 @@ def _feed(
     if categorical and section.threshold is not None:
         raise InputError(f"{place}: a threshold needs a Boolean variable for each value")
     lone = tensor.size == 1 and not categorical
-    threshold = 0.5 if lone and section.threshold is None else section.threshold
+    threshold = boundary(tensor) if lone and section.threshold is None else section.threshold
     exclusive = categorical or (not lone and _are_exclusive(circuit, variables, states))
     return Feed(name, section.output, tensor, variables, states, categorical, exclusive, threshold)
 
@@ -215,7 +218,7 @@ def _query(
         fed = tuple(zip(feed.variables, feed.states, strict=True))
         if feed.exclusive and set(fed) == set(pairs):
             exclusive = exclusive is not False
-            if feed.output == 0:
+            if feed.output == 0 and networks[feed.network].classes:
                 pairs, labels = fed, networks[feed.network].classes
     _refuse_repeats(f"{place}.outcomes", labels)
     if section.exclusive and not _are_exclusive(wiring.circuit, *zip(*pairs, strict=True)):
@@ -229,10 +232,11 @@ def _query(
 def _check_names(stack: Stack) -> None:
     path, project = stack.project.path, stack.project
     _refuse_repeats(f"{path}: networks and queries", [*stack.networks, *stack.queries])
-    predictors = [*stack.networks, *(name for name, q in stack.queries.items() if q.labels)]
+    predictors = [name for name, part in stack.networks.items() if part.classes]
+    predictors += [name for name, entry in stack.queries.items() if entry.labels]
     if project.prediction is not None and project.prediction not in predictors:
         raise InputError(
-            f"{path}: prediction must name a network or a posterior, not '{project.prediction}'",
+            f"{path}: prediction must name a classifier or a posterior, not '{project.prediction}'",
             hint=suggest(project.prediction, predictors),
         )
 

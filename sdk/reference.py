@@ -78,7 +78,7 @@ def run_networks(stack: Stack, inputs: Records, outputs: Records) -> None:
                 for index, result in enumerate(results):
                     stored[f"output{index}"][start : start + CHUNK] = result.reshape(len(chunk), -1)
                 advance(len(chunk))
-        stored["prediction"] = stored["output0"].argmax(axis=1)
+        stored["prediction"] = part.class_scores(stored["output0"]).argmax(axis=1)
 
 
 def _answer(circuit: Circuit, query: Query, states: States, soft: Soft | None) -> Answer:

@@ -174,7 +174,13 @@ def _roles(
             raise InputError(f"{source} has no '{name}'", [f"it has: {', '.join(names[:12])}"])
     # With every input accounted for, a stray column cannot be a misspelt one.
     complete = sum(role == "input" for role, _ in roles) == len(stack.outside_inputs)
+    variable = name_matcher(v.name for v in stack.circuit.variables) if stack.circuit else find
     for name in unknown:
+        if variable(name) and not ignore_unknown:
+            raise InputError(
+                f"{source}: '{name}' is a variable of the model, but not an outside input",
+                hint="evidence or a feed sets it, or `inputs` in nesy.toml leaves it out",
+            )
         message, hint = f"{source}: the model has no input '{name}'", suggest(name, known)
         if not (roles and (ignore_unknown or complete)):
             raise InputError(message, hint=hint)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,7 +15,7 @@ from tinynesy.sdk.cells import match_name, name_matcher
 from tinynesy.sdk.circuit.circuit import MISSING
 from tinynesy.sdk.circuit.observations import parse_state
 from tinynesy.sdk.device import Records
-from tinynesy.sdk.errors import InputError, suggest
+from tinynesy.sdk.errors import InputError, NesyWarning, suggest
 from tinynesy.sdk.preprocessing import preprocess
 from tinynesy.sdk.sample_files import Column, Columns, read_columns, read_raw
 from tinynesy.sdk.seeded import seeded_records
@@ -112,13 +113,16 @@ def _states(stack: Stack, position: int, column: Column) -> NDArray[np.int8]:
     return column.parse(parse).astype(np.int8)
 
 
-def _labels(stack: Stack, column: Column) -> NDArray[np.int64]:
+def _labels(stack: Stack, column: Column) -> NDArray[np.int64] | None:
     classes = stack.classes
     if not classes:
-        raise InputError(
-            f"{column.place(0)}: the model predicts nothing that a label could check",
-            hint="name a posterior query as `prediction` in nesy.toml",
+        warnings.warn(
+            "the labels are ignored, since the model predicts no class; in nesy.toml, give the "
+            "network `classes`, or name a posterior query as `prediction`",
+            NesyWarning,
+            stacklevel=2,
         )
+        return None
     find = name_matcher(classes)
     numbered = any(name.isdigit() for name in classes)
 

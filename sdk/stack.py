@@ -9,19 +9,21 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from tinynesy.sdk.circuit.circuit import Circuit
 from tinynesy.sdk.circuit.query import Query
 from tinynesy.sdk.network.graph import Network, Tensor
 from tinynesy.sdk.project import Project
-from tinynesy.sdk.wiring import OutsideInput, Wiring
+from tinynesy.sdk.wiring import OutsideInput, Wiring, boundary, real_values
 
 
 @dataclass(frozen=True)
 class StackNetwork:
     network: Network
     classes: tuple[str, ...]
-    """A name for each element of the first output: the project's, or else its index."""
+    """A name for each element of the first output: the project's, or else its index. A single
+    element decides between two classes, or has none if it is a plain number."""
     sources: tuple[str, ...]
     """For each input, the array or column of the data that fills it."""
     mean: tuple[float, ...] | None
@@ -34,6 +36,21 @@ class StackNetwork:
     @property
     def outputs(self) -> list[Tensor]:
         return [self.network.tensors[index] for index in self.network.outputs]
+
+    @property
+    def element_names(self) -> tuple[str, ...]:
+        """The class that each element of the first output speaks for; the second, if it is one."""
+        return self.classes[-self.outputs[0].size :]
+
+    def class_scores(self, output: NDArray[Any]) -> NDArray[np.float32]:
+        """Return `[row, class]` from the first output. The first of the largest is predicted."""
+        tensor = self.outputs[0]
+        values = real_values(output, tensor)
+        if tensor.size > 1:
+            return values
+        margin = values - np.float32(boundary(tensor))
+        # A value on the boundary is a yes.
+        return np.hstack([np.where(margin == 0, np.float32(-1), -margin), margin])
 
 
 @dataclass(frozen=True)
@@ -68,7 +85,8 @@ class Stack:
     @property
     def predictor(self) -> str | None:
         """The network or the posterior query whose answer is the stack's prediction."""
-        return self.project.prediction or next(iter(self.networks), None)
+        classifiers = (name for name, part in self.networks.items() if part.classes)
+        return self.project.prediction or next(classifiers, None)
 
     @property
     def classes(self) -> tuple[str, ...]:

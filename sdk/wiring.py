@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -34,9 +35,17 @@ class Feed:
         return self.tensor.scale / 2 if self.tensor.dtype.kind in "iu" else 1 / 512
 
     def values(self, outputs: Records) -> NDArray[np.float32]:
-        raw = outputs["networks"][self.network][f"output{self.output}"].astype(np.float32)
-        values: NDArray[np.float32] = (raw - self.tensor.zero_point) * np.float32(self.tensor.scale)
-        return values
+        return real_values(outputs["networks"][self.network][f"output{self.output}"], self.tensor)
+
+
+def real_values(raw: NDArray[Any], tensor: Tensor) -> NDArray[np.float32]:
+    scale = np.float32(tensor.scale)
+    return np.asarray((raw.astype(np.float32) - tensor.zero_point) * scale, np.float32)
+
+
+def boundary(tensor: Tensor) -> float:
+    """Return the value from which a single output means yes: a probability's half, a logit's 0."""
+    return 0.5 if gives_probabilities(tensor) else 0.0
 
 
 def gives_probabilities(tensor: Tensor) -> bool:

@@ -65,13 +65,8 @@ def _confidences(
     trial: Trial, stack: Stack, outputs: Records, decoded: list[dict[str, Any]]
 ) -> dict[str, NDArray[np.float64]]:
     """Return each score by its metric's name. Impossible evidence has the least confidence."""
-    likelihoods = [
-        name
-        for name, entry in stack.queries.items()
-        if entry.query.kind in ("likelihood", "marginal")
-    ]
     scores = [(stack.corrector, "posterior")] if stack.corrector else []
-    scores += [(query, "log_likelihood") for query in likelihoods[:1]]
+    scores += [(stack.likelihood, "log_likelihood")] if stack.likelihood else []
     confidences = {}
     for name, (query, key) in zip(("auroc", "auroc.likelihood"), scores, strict=False):
         status = outputs["queries"][query]["status"]
@@ -87,7 +82,8 @@ def _confidences(
             bound = trial.bench.build.manifest.error_bounds[query] or 0
             confidences[name] = with_ties(confidences[name], 2 * bound)
     if stack.predictor in stack.networks:
-        top = outputs["networks"][stack.predictor]["output0"].max(axis=1)
+        output = outputs["networks"][stack.predictor]["output0"]
+        top = stack.networks[stack.predictor].class_scores(output).max(axis=1)
         confidences["auroc.network"] = top.astype(np.float64)
     return confidences
 

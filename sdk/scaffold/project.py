@@ -125,6 +125,11 @@ def _guess_feed(logic: Stack, cnn: Stack, classes: Sequence[str]) -> str:
     """Return the one pattern whose variables are named after the network's classes."""
     assert logic.circuit
     wanted, slot = (classes, "{class}") if classes else (cnn.classes, "{index}")
+    if cnn.networks["network"].outputs[0].size == 1:
+        raise InputError(
+            "cannot tell which variable the network's one output stands for",
+            hint="name it with --feed",
+        )
     families = _families(logic.circuit)
     fitting = [
         pattern.replace("*", slot)

@@ -44,7 +44,7 @@ def test_a_project_saved_on_windows_is_the_same_project(tmp_path):
         ('variables = "Pet"', 'variables = "Pet"\nnetwork = "cn"', "did you mean 'cnn'"),
         ('variables = "Pet"', 'variables = "Pet"\nthreshold = 0.5', "a threshold needs a Boolean"),
         ('variables = "Pet"', 'variables = "Pet"\noutput = 1', r"has 1 output"),
-        ('"bird", "fish"]', '"bird"]', "has 2 classes, and its output has 3 values"),
+        ('"bird", "fish"]', '"bird"]', "has 2 classes, and its output tells 3 apart"),
         ('"bird", "fish"]', '"bird", "cat"]', "the name 'cat' is used 2 times"),
         ('"cnn.tflite"', '"cn.tflite"', "does not exist\n  hint: did you mean 'cnn.tflite'"),
         ('"cnn.tflite"', '"cnn.tflite"\nmean = [1, 2]', "2 values for 3 channels"),

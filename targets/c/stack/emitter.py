@@ -15,7 +15,7 @@ from tinynesy.sdk.deployment import Deployment
 from tinynesy.sdk.manifest import Step
 from tinynesy.sdk.stack import Stack, StackNetwork
 from tinynesy.sdk.templates import render
-from tinynesy.sdk.wiring import Wiring
+from tinynesy.sdk.wiring import Wiring, boundary
 from tinynesy.targets.c.circuit.emitter import emit_query
 from tinynesy.targets.c.code import ARENA_ALIGNMENT, Code, c_comment, c_literal, c_string
 from tinynesy.targets.c.network.emitter import NetworkCode, emit_network
@@ -157,6 +157,7 @@ def _interface(deployment: Deployment) -> dict[str, Any]:
     outside = members(entry.name for entry in stack.outside_inputs).values()
     states = (variables[entry.variable].states for entry in stack.outside_inputs)
     return {
+        "boundary": boundary,
         "title": c_comment(stack.name),
         "single": lambda value: c_literal(np.float32(value)),
         "classes": [c_string(name) for name in stack.classes] if _has_names(stack) else [],

@@ -12,7 +12,7 @@ from tests.support.cli import sdk, sdk_json
 from tests.support.projects import BIF, HOME, PRIOR, PROJECT, WINGS, pictures, write_pets
 from tests.support.tflite_builder import ModelBuilder
 from tests.support.tflite_oracle import run_oracle
-from tinynesy import BuildOptions, CheckError, build, open_build, run
+from tinynesy import BuildOptions, CheckError, NesyWarning, build, open_build, run
 from tinynesy.sdk.samples import seeded_samples
 
 STRICT = ["-Wall", "-Wextra", "-Werror", "-pedantic"]
@@ -67,7 +67,7 @@ def test_independent_outputs_weigh_both_states_of_each_variable(tmp_path):
         circuit = "pets.bif"
         inputs = []
         evidence = { home = "air" }
-        networks.cnn = { file = "cnn.tflite" }
+        networks.cnn = { file = "cnn.tflite", classes = ["bare", "winged"] }
         feeds = [{ variables = "wings" }]
         queries.hard = { kind = "marginal" }
         queries.pet = { kind = "posterior", outcomes = "Pet" }
@@ -79,6 +79,7 @@ def test_independent_outputs_weigh_both_states_of_each_variable(tmp_path):
     probabilities = (scores(built)[:, 0] + 128.0) / 256
     assert probabilities.min() < 0.5 < probabilities.max()
     for result, p in zip(run(built, tmp_path / "data.npz"), probabilities, strict=True):
+        assert result["class"] == ("winged" if p >= 0.5 else "bare")
         table = PRIOR * HOME[:, 1] * np.array([WINGS, 1 - WINGS])  # [wings: yes, no][pet]
         assert result["log_likelihood"] == pytest.approx(
             np.log(table[int(p < 0.5)].sum()), abs=1e-5
@@ -169,3 +170,13 @@ def test_the_stack_stays_inside_its_arena(pets, tmp_path):
     flags = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all", f"-I{pets.folder}/src"]
     subprocess.run(["gcc", *flags, "main.c", *sources], cwd=tmp_path, check=True)
     assert subprocess.run([tmp_path / "a.out"]).returncode == 0
+
+
+def test_a_single_number_is_no_class(tmp_path):
+    m = ModelBuilder(3)
+    (tmp_path / "level.tflite").write_bytes(m.build(m.dense(m.input((1, 4)), 1)))
+    np.savez(tmp_path / "data.npz", images=np.eye(4), labels=[0.5, 1.5, 2.5, 3.5])
+    built = build(tmp_path / "level.tflite", "host", output=tmp_path / "out")
+    built.open().self_test()
+    with pytest.warns(NesyWarning, match="predicts no class"):
+        assert run(built, tmp_path / "data.npz")[0].keys() == {"output", "cost"}
