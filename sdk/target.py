@@ -60,6 +60,8 @@ class Target(ABC):
     """The build options that this family adds to those of every family."""
     serial: ClassVar[bool] = False
     """Whether the family's boards are reached through a serial port."""
+    optional: ClassVar[bool] = False
+    """Whether the family comes with an extra, so that an install without it is still whole."""
 
     def deploy(self, stack: Stack, board: Board, options: BuildOptions) -> Deployment:
         """Choose a number format and an evaluator for each query."""

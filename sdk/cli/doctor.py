@@ -19,14 +19,17 @@ def doctor(
 ) -> None:
     """Show which outside programs are missing, and how to get them.
 
+    Without --board, what only an extra needs is listed and is no error.
+
     Example: sdk doctor --board atom-m5
     """
     from tinynesy.sdk.registry import all_targets, find_board
 
     family = find_board(board).family if board else None
+    targets = all_targets()
     needs = [
         (name, requirement)
-        for name, target in all_targets().items()
+        for name, target in targets.items()
         if family in (None, name)
         for requirement in target.requirements()
     ]
@@ -35,7 +38,8 @@ def doctor(
     else:
         rows = [(n, r.name, _status(r), r.purpose, r.found or r.remedy) for n, r in needs]
         print_table(("family", "program", "status", "needed", "where, or how to get it"), rows)
-    if missing := [r for _, r in needs if not (r.found or r.optional)]:
+    wanted = [r for name, r in needs if board or not targets[name].optional]
+    if missing := [r for r in wanted if not (r.found or r.optional)]:
         raise ToolError(
             "missing: " + ", ".join(dict.fromkeys(r.name for r in missing)),
             hint="; ".join(dict.fromkeys(r.remedy for r in missing)),

@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 class FpgaTarget(Target):
     boards = Path(__file__).with_name("boards")
     options = frozenset({"engine", "synth", "bitstream", "kernels"})  # kernels are always portable
+    optional = True
 
     def deploy(self, stack: Stack, board: Board, options: BuildOptions) -> Deployment:
         from tinynesy.sdk.deployment import deploy

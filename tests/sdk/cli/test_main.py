@@ -56,3 +56,9 @@ def test_names_stay_text_in_any_terminal(tmp_path):
     ascii_only = {"PYTHONIOENCODING": "ascii"}
     shown = sdk("run", "--input", "data.npz", cwd=tmp_path, env=ascii_only).stdout
     assert all(name in shown for name in (r"[bold]\xe9", r"\x1b[2J", "=1+1"))
+
+
+def test_doctor_fails_for_an_extras_program_only_if_its_board_is_asked_about():
+    without_verilator = {"NESY_VERILATOR": "no-such-program"}
+    assert "MISSING" in sdk("doctor", env=without_verilator).stdout
+    assert "verilator" in sdk("doctor", "--board", "kv260", env=without_verilator, status=3).stderr
