@@ -81,7 +81,7 @@ def _confidences(
             # Many samples are equally likely. Rounding would rank them, and move the area by 0.1.
             bound = trial.bench.build.manifest.error_bounds[query] or 0
             confidences[name] = with_ties(confidences[name], 2 * bound)
-    if stack.predictor in stack.networks:
+    if stack.predictor and stack.predictor in stack.networks:
         output = outputs["networks"][stack.predictor]["output0"]
         top = stack.networks[stack.predictor].class_scores(output).max(axis=1)
         confidences["auroc.network"] = top.astype(np.float64)
