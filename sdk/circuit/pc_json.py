@@ -75,6 +75,8 @@ def read_pc_json(path: Path) -> Circuit:
     _refuse_repeats(path, "variables", [variable.name for variable in variables])
     for variable in variables:
         _refuse_repeats(path, f"states of '{variable.name}'", variable.states)
+    if (edges := sum(map(_degree, document.nodes))) > MAX_EDGES:
+        raise InputError(f"{path} has {edges:,} edges; the limit is {MAX_EDGES:,}")
     builder = CircuitBuilder(variables)
     built: list[int] = []
     for node in document.nodes:
@@ -82,8 +84,6 @@ def read_pc_json(path: Path) -> Circuit:
             built.append(_add(builder, built, node))
         except ValueError as error:
             raise InputError(f"{path}: node {len(built)}: {error}") from None
-        if builder.edges > MAX_EDGES:
-            raise InputError(f"{path} has more than {MAX_EDGES:,} edges, which is the limit")
     return builder.finish(built[-1])
 
 
@@ -91,6 +91,12 @@ def _refuse_repeats(path: Path, what: str, names: Sequence[str]) -> None:
     for name, count in Counter(names).items():
         if count > 1:
             raise InputError(f"{path}: two {what} are named '{name}'")
+
+
+def _degree(node: object) -> int:
+    """A node that is malformed counts for nothing here, and is refused when it is added."""
+    children = node[1] if isinstance(node, list) and len(node) > 1 else None
+    return len(children) if isinstance(children, list) else 0
 
 
 def _add(builder: CircuitBuilder, built: list[int], node: object) -> int:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -15,6 +14,8 @@ from tinynesy.sdk.errors import InputError
 
 if TYPE_CHECKING:
     from tinynesy.sdk.logic.results import Events
+
+CLASSES_SHOWN = 1000
 
 ProgramName = Annotated[
     str, typer.Argument(metavar="PROGRAM", help="A .lp, .pl or .plp file, or a project with one.")
@@ -30,13 +31,13 @@ def events(program: ProgramName, as_json: Json = False) -> None:
 
     table = Program.read(program_file(program)).events()
     if as_json:
-        classes = [asdict(c) | {"event_probability": c.event_probability} for c in table.classes]
+        classes = [vars(c) | {"event_probability": c.event_probability} for c in table.classes]
         theta = [{"condition": condition, "value": value} for condition, value in table.theta]
         print_json(
             {
                 "z": table.z,
                 "classes": classes,
-                "stable_models": [asdict(model) for model in table.stable_models],
+                "stable_models": [vars(model) for model in table.stable_models],
                 "theta": theta,
                 "lost_probability": table.lost_probability,
             }
@@ -70,11 +71,13 @@ def _print_events(table: Events) -> None:
         print()
         print_table(["θ of", "value"], [(where, f"{value:.6g}") for where, value in table.theta])
     rows = []
-    for each in table.classes:
+    for each in table.classes[:CLASSES_SHOWN]:
         core = " ".join(labels[model] for model in each.core)
         figures = (each.weight, each.event_probability, each.probability)
         name = core or ("independent" if each.consistent else "inconsistent")
         rows.append((name, each.size, *(f"{figure:.6g}" for figure in figures)))
     print()
     print_table(["core", "events", "μ(class)", "P(E = e)", "P(E in class)"], rows, right=["events"])
+    if more := len(table.classes) - len(rows):
+        print(f"... and {more:,} more classes, which --json lists")
     print(f"\nZ = {table.z:.6g}")

@@ -15,6 +15,18 @@ from tinynesy.sdk.logic.tokens import MAX_INTEGER, Token, Tokens, escape, unesca
 
 MAX_TOKENS = 400
 
+
+def _power(base: float, exponent: float) -> Any:
+    # Decimals overflow at once, where exact integers would take hours to.
+    approximate = float(base) ** exponent
+    return approximate if isinstance(exponent, float) else base**exponent
+
+
+def _shift_left(value: int, places: int) -> int:
+    math.ldexp(value, places)  # Overflows, as above.
+    return value << places
+
+
 _SPELLINGS = {"mod": "%", "rem": "%", "\\": "%", "div": "//", "^": "**", "=<": "<="}
 _SPELLINGS |= {"=:=": "==", "=\\=": "!=", "pi": repr(math.pi)}
 _OPERATORS: dict[type[ast.AST], Callable[..., Any]] = {
@@ -24,8 +36,8 @@ _OPERATORS: dict[type[ast.AST], Callable[..., Any]] = {
     ast.Div: operator.truediv,
     ast.FloorDiv: operator.floordiv,
     ast.Mod: operator.mod,
-    ast.Pow: operator.pow,
-    ast.LShift: operator.lshift,
+    ast.Pow: _power,
+    ast.LShift: _shift_left,
     ast.RShift: operator.rshift,
     ast.USub: operator.neg,
     ast.UAdd: operator.pos,
@@ -60,6 +72,8 @@ class Expression:
         """Return the value, or raise ValueError with the reason why there is none."""
         try:
             result = _evaluate(self.tree, values)
+        except OverflowError:
+            raise ValueError("the result is too large, past 1.8e308") from None
         except (ArithmeticError, TypeError) as error:
             raise ValueError(str(error)) from None
         if isinstance(result, complex):

@@ -27,6 +27,7 @@ Literals = tuple[str, ...]
 class EventSpace:
     """What the classes are, which does not depend on any probability."""
 
+    name: str
     atoms: list[str]
     models: list[Literals]
 
@@ -46,7 +47,7 @@ class EventSpace:
         could still lie inside it and which could still contain it, so like ones count together.
         """
         if len(self.atoms) > MAX_EVENT_ATOMS:
-            raise _too_many(f"{MAX_EVENT_ATOMS} atoms")
+            raise _too_many(self.name, f"{MAX_EVENT_ATOMS} atoms")
         every = (1 << len(self.models)) - 1
         counts = Counter({(every, every): 1})
         for atom in self.atoms:
@@ -57,7 +58,7 @@ class EventSpace:
                 counts[inside & ~false, around & true] += count
                 counts[inside & ~true, around & false] += count
             if len(counts) > MAX_CLASSES:
-                raise _too_many(f"{MAX_CLASSES:,} classes of events")
+                raise _too_many(self.name, f"{MAX_CLASSES:,} classes of events")
         sizes: Counter[int] = Counter()
         for (inside, around), count in counts.items():
             sizes[inside | around] += count
@@ -117,7 +118,7 @@ def event_space(ground: Ground) -> EventSpace:
     varying = [atom for atom in shown if atom not in ground.facts]
     masks = list_models(ground.rules, ground.coins, varying, MAX_STABLE_MODELS, distinct=varying)
     if masks is None:
-        raise _too_many(f"{MAX_STABLE_MODELS:,} stable models")
+        raise _too_many(ground.name, f"{MAX_STABLE_MODELS:,} stable models")
     names = [ground.names[atom] for atom in shown] + underivable_atoms(ground, shown_only=True)
     atoms = list(dict.fromkeys(name.removeprefix("-") for name in names))
     position = {atom: index for index, atom in enumerate(atoms)}
@@ -127,7 +128,7 @@ def event_space(ground: Ground) -> EventSpace:
         true = [ground.names[atom] for bit, atom in enumerate(varying) if mask >> bit & 1]
         return tuple(sorted(facts + true, key=lambda name: position[name.removeprefix("-")]))
 
-    return EventSpace(atoms, sorted(map(literals, masks)))
+    return EventSpace(ground.name, atoms, sorted(map(literals, masks)))
 
 
 def event_sample(space: EventSpace, events: Mapping[frozenset[str], float]) -> EventSample:
@@ -148,8 +149,8 @@ def row_event(names: Sequence[str], states: Iterable[int]) -> frozenset[str]:
     )
 
 
-def _too_many(what: str) -> InputError:
+def _too_many(name: str, what: str) -> InputError:
     return InputError(
-        f"the program has more than {what}, which is the limit for listing events",
+        f"{name} has more than {what}, which is the limit for listing events",
         hint="#show fewer atoms; `sdk query` and fitting by likelihood list nothing",
     )

@@ -13,6 +13,7 @@ import warnings
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from multiprocessing.connection import Connection
+from multiprocessing.process import BaseProcess
 from typing import Any, TypeVar
 
 import psutil
@@ -53,12 +54,9 @@ def guarded(name: str, work: Callable[..., T], *arguments: Any, steps: int | Non
     method = "fork" if "fork" in multiprocessing.get_all_start_methods() else "spawn"
     context: Any = multiprocessing.get_context(method)
     receiver, sender = context.Pipe(duplex=False)
-    child = context.Process(target=_serve, args=(sender, work, arguments), daemon=True)
+    child = context.Process(target=_serve, args=(receiver, sender, work, arguments), daemon=True)
     inherited = psutil.Process().memory_info().rss if method == "fork" else 0
-    with warnings.catch_warnings():
-        # Python warns of forking beside threads. The child uses no lock that one could hold.
-        warnings.simplefilter("ignore", DeprecationWarning)
-        child.start()
+    _start(child)
     sender.close()
     try:
         with progress("Searching" if steps else f"Compiling {name}", steps) as advance:
@@ -72,6 +70,20 @@ def guarded(name: str, work: Callable[..., T], *arguments: Any, steps: int | Non
     if isinstance(result, Exception):
         raise result
     return result  # type: ignore[no-any-return]
+
+
+def _start(child: BaseProcess) -> None:
+    # A pool's worker is a daemon, which Python allows no child for fear of orphans. This child
+    # ends by itself: when its answer finds no reader, or when its time is up.
+    current = multiprocessing.current_process()
+    is_daemon, current.daemon = current.daemon, False
+    try:
+        with warnings.catch_warnings():
+            # Python warns of forking beside threads. The child uses no lock that one could hold.
+            warnings.simplefilter("ignore", DeprecationWarning)
+            child.start()
+    finally:
+        current.daemon = is_daemon
 
 
 def _setting(variable: str, default: float) -> float:
@@ -133,9 +145,15 @@ def _end_if_orphaned() -> None:
         resource.setrlimit(resource.RLIMIT_CPU, (end, resource.getrlimit(resource.RLIMIT_CPU)[1]))
 
 
-def _serve(sender: Connection, work: Callable[..., object], arguments: Sequence[object]) -> None:
+def _serve(
+    receiver: Connection,
+    sender: Connection,
+    work: Callable[..., object],
+    arguments: Sequence[object],
+) -> None:
     global _parent
     _parent = sender
+    receiver.close()  # Or an orphan would wait for ever to send a long answer.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     _end_if_orphaned()
 
@@ -150,7 +168,8 @@ def _serve(sender: Connection, work: Callable[..., object], arguments: Sequence[
                 return
             except Exception:
                 result = RuntimeError(traceback.format_exc())
-        sender.send(("done", (result, [warning.message for warning in caught])))
+        with suppress(BrokenPipeError):
+            sender.send(("done", (result, [warning.message for warning in caught])))
 
     threading.stack_size(_STACK_BYTES)
     worker = threading.Thread(target=run)

@@ -7,6 +7,7 @@ from array import array
 from collections import defaultdict, deque
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import reduce
 from typing import Any, TypeAlias
 
 from pysdd.sdd import SddManager, Vtree
@@ -18,6 +19,9 @@ from tinynesy.sdk.logic.ordering import Order
 from tinynesy.sdk.logic.strata import Strata
 
 MAX_NODES = 5_000_000
+
+_RUN = 32
+"""So many doublings pass every budget."""
 
 Sdd: TypeAlias = Any
 
@@ -183,10 +187,18 @@ class Compiled:
         while queue:
             queued.remove(atom := queue.popleft())
             bodies = [self._body(rule) for rule in self._strata.definitions.get(atom, ())]
-            if bodies and (value := self.any(bodies)).id != values[atom].id:
+            if bodies and (value := self._some_body(bodies)).id != values[atom].id:
                 values[atom] = value
                 queue.extend(reader for reader in readers[atom] if reader not in queued)
                 queued.update(readers[atom])
+
+    def _some_body(self, bodies: Sequence[Sdd]) -> Sdd:
+        if not self._strategy.effects_first:
+            return self.any(bodies)
+        # With their coins on top, each body may double the SDD. Joining two halves would then
+        # square it in a single step, which the budget cannot interrupt.
+        runs = (bodies[start : start + _RUN] for start in range(0, len(bodies), _RUN))
+        return self.any([reduce(lambda one, other: self.any([one, other]), run) for run in runs])
 
     def _body(self, rule: GroundRule) -> Sdd:
         if rule.weights is None:

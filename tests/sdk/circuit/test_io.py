@@ -7,6 +7,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from tests.support.circuits import joint_table, random_circuit
+from tinynesy.sdk.circuit import pc_json
 from tinynesy.sdk.circuit.circuit import MISSING
 from tinynesy.sdk.circuit.inference import log_probability, mpe, no_evidence
 from tinynesy.sdk.circuit.io import circuit_json, read_circuit, write_circuit
@@ -135,3 +136,20 @@ def test_published_psdds_give_their_expected_values(reference_data, name):
     assert_allclose(logs.mean(), expected["avg_test_ll"], atol=1e-9)
     assert_allclose(logs[:5], expected["first5_test_ll"], atol=1e-9)
     assert_allclose(mpe(circuit, no_evidence(circuit))[0], expected["log_mpe"], atol=1e-9)
+
+
+@pytest.mark.parametrize(("name", "mib"), [("a.bif", 64), ("a.psdd", 64), ("a.pc.json", 256)])
+def test_a_file_past_the_limit_of_size_is_refused(tmp_path, name, mib):
+    with (tmp_path / name).open("wb") as file:
+        file.truncate((mib << 20) + 1)
+    with pytest.raises(InputError, match=f"{name} is .* bytes; the limit is {mib} MiB"):
+        read_circuit(tmp_path / name)
+
+
+def test_a_file_past_the_limit_of_edges_is_refused(monkeypatch):
+    edges = len(read_circuit(SAMPLE).child)
+    monkeypatch.setattr(pc_json, "MAX_EDGES", edges)
+    read_circuit(SAMPLE)
+    monkeypatch.setattr(pc_json, "MAX_EDGES", edges - 1)
+    with pytest.raises(InputError, match=f"has {edges} edges; the limit is {edges - 1}"):
+        read_circuit(SAMPLE)

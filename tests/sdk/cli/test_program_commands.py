@@ -76,3 +76,9 @@ def test_induce_finds_rules_that_explain_the_rows(folder):
     found = sdk_json("induce", "rows.csv", "--population", 6, "-o", "found.lp", cwd=folder)
     assert found["mean_log_likelihood"] > sum(p * math.log(p) for p in (0.06, 0.24, 0.7)) - 0.02
     assert (folder / "found.lp").read_text() == found["program"]
+
+
+def test_events_cuts_a_long_table_short_and_says_so(tmp_path):
+    (tmp_path / "wide.lp").write_text("a(1..7):0.3.")
+    # Each of the 3^7 consistent events is a class, and the inconsistent ones are another.
+    assert "and 1,188 more classes" in sdk("events", "wide.lp", cwd=tmp_path).stdout

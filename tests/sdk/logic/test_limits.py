@@ -1,5 +1,8 @@
 """A program cannot run code, or take more time or memory than stated."""
 
+import itertools
+import multiprocessing
+
 import pytest
 
 from tests.support.programs import grid
@@ -78,3 +81,81 @@ def test_impossible_evidence_is_an_error_that_lists_it(method):
     program = Program("0.5::a. b :- a. evidence(b, false).")
     with pytest.raises(InputError, match=r"evidence is impossible(.|\n)*1:17: b is false"):
         getattr(program, method)(evidence={"a": True})
+
+
+def test_a_file_may_have_8_mib(tmp_path):
+    (path := tmp_path / "long.lp").write_text("0.3::a. %".ljust(8 << 20))
+    assert Program.read(path).query() == pytest.approx({"a": 0.3})
+    path.write_text("0.3::a. %".ljust((8 << 20) + 1))
+    with pytest.raises(InputError, match=r"long\.lp is 8,388,609 bytes; the limit is 8 MiB"):
+        Program.read(path)
+
+
+def test_an_expression_may_have_400_tokens():
+    terms = "+0.001" * 200
+    assert Program(f"{terms}::a.").query() == pytest.approx({"a": 0.2})
+    with pytest.raises(InputError, match=":1:1: this expression has more than 400 parts"):
+        Program(f"0{terms}::a.").query()
+
+
+@pytest.mark.parametrize("huge", ["9**9**9", "1 << 2**40", "2.0**2000"])
+def test_arithmetic_that_overflows_stops_at_once(huge):
+    with pytest.raises(InputError, match=r":1:1: .* the result is too large"):
+        Program(f"1/({huge})::a.").query()
+
+
+def test_powers_and_shifts_of_integers_are_exact():
+    program = Program("p(X,Y) :- X is 3**40 mod 1000, Y is 3 << 4. query(p(_,_)).")
+    assert program.query() == {"p(801,48)": 1}
+
+
+def test_a_query_may_depend_on_12_credal_facts():
+    text = "[0.2, 0.4]::a(1..{}). q :- a(X)."
+    assert Program(text.format(12)).bounds("q")["q"] == pytest.approx((1 - 0.8**12, 1 - 0.6**12))
+    with pytest.raises(InputError, match="13 facts with intervals; the limit is 12"):
+        Program(text.format(13)).bounds("q")
+
+
+def test_events_may_range_over_500_atoms():
+    classes = Program("a:0.3. b(1..499) :- a.").events().classes
+    assert sum(each.size for each in classes) == 4**500
+
+
+@pytest.mark.parametrize(
+    ("text", "limit"),
+    [
+        ("a:0.3. b(1..500) :- a.", "500 atoms"),
+        ("a(1..10):0.3.", "20,000 classes"),
+        ("a(1..11):0.3.", "1,024 stable models"),
+    ],
+)
+def test_events_past_a_limit_are_refused(text, limit):
+    with pytest.raises(InputError, match=f"wide.lp has more than {limit}"):
+        Program(text, "wide.lp").events()
+
+
+def test_an_order_that_doubles_with_each_rule_is_given_up_in_time(monkeypatch):
+    monkeypatch.setenv("NESY_LOGIC_SECONDS", "10")
+    monkeypatch.setattr(compiler, "_FIRST_BUDGET", 400_000)  # A larger program's.
+    rows = itertools.product(["", "not "], repeat=5)
+    bodies = (", ".join(f"{sign}p({i})" for i, sign in enumerate(signs)) for signs in rows)
+    rules = "".join(f"{n}/100::q :- {body}.\n" for n, body in enumerate(bodies, 1))
+    program = Program("0.5::r(0..4). p(I) :- r(I).\n" + rules)
+    assert program.query("q") == pytest.approx({"q": 0.165})
+
+
+def _ask(text):
+    return Program(text).query("a"), multiprocessing.current_process().daemon
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_a_worker_of_a_pool_gets_answers_and_errors():
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        assert pool.apply(_ask, ["0.25::a."]) == (pytest.approx({"a": 0.25}), True)
+        with pytest.raises(InputError, match="lies between 0 and 1"):
+            pool.apply(_ask, ["2::a."])
+
+
+def test_identity_with_a_variable_that_has_no_value_is_refused():
+    with pytest.raises(InputError, match=":1:7: the variable X is unsafe"):
+        Program("empty(X) :- X == nil. q :- empty(_). query(q).", "same.pl").query()
