@@ -83,7 +83,8 @@ def preprocess(
     if not has_shape(values.shape[1:], tensor):
         values = _resized(place, values, tensor)
     values = values.reshape(len(values), *tensor.shape)
-    if part.mean is None and part.std is None:
+    as_trained = values.dtype == np.uint8 and _takes_counts(tensor)
+    if part.mean is None and part.std is None and not as_trained:
         if values.dtype == np.uint8 and tensor.dtype == np.int8:
             # A picture model's int8 range spans its pixels' range, whatever the real scale.
             values = (values ^ 0x80).view(np.int8)
@@ -99,6 +100,13 @@ def preprocess(
     mean, std = np.array(part.mean or 0, np.float32), np.array(part.std or 1, np.float32)
     real = (values.astype(np.float32) - mean) / std
     return _quantize(place, real.reshape(len(values), -1), tensor)
+
+
+def _takes_counts(tensor: Tensor) -> bool:
+    """An input that runs from 0 to well past 1 was trained on raw values, and not on fractions."""
+    if tensor.dtype.kind == "f":
+        return False
+    return tensor.zero_point == np.iinfo(tensor.dtype).min and tensor.scale * 255 > 1.5
 
 
 def has_shape(shape: tuple[int, ...], tensor: Tensor) -> bool:

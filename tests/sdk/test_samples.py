@@ -3,6 +3,7 @@ import pytest
 from PIL import Image
 
 from tests.support.projects import PROJECT, pictures, write_pets
+from tests.support.tflite_builder import ModelBuilder
 from tinynesy import InputError, NesyWarning, load_stack
 from tinynesy.sdk.samples import read_samples
 
@@ -29,6 +30,15 @@ def test_pixels_span_the_input_range_when_the_project_does_not_say(stack, tmp_pa
     assert (tensor(samples) == AS_INT8).all()
     assert (samples.records["inputs"] == -1).all()
     assert samples.labels is None
+
+
+def test_a_network_that_was_trained_on_raw_values_gets_them_unchanged(tmp_path):
+    m = ModelBuilder()
+    counts = m.input((1, 3), scale=16 / 255, zero_point=-128)
+    (tmp_path / "m.tflite").write_bytes(m.build(m.dense(counts, 2)))
+    data = saved(tmp_path, images=np.array([[0, 4, 16]], np.uint8))
+    records = read_samples(load_stack(tmp_path / "m.tflite"), data).records
+    assert records["networks"]["network"]["input0"].tolist() == [[-128, -64, 127]]
 
 
 def test_mean_and_std_apply_to_each_channel(tmp_path):
