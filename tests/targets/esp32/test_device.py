@@ -108,7 +108,10 @@ def test_wrong_weights_fail_the_self_test(mapped_build, tmp_path, count, message
 
 
 @pytest.mark.parametrize(
-    "damage", [lambda b: b[:3000], lambda b: b[:99] + b"?!" + b[101:], bytes.upper]
+    "damage",
+    # The ROM's checksum is an XOR, which is sure to catch only a single changed byte.
+    [lambda b: b[:3000], lambda b: b[:99] + bytes([b[99] ^ 1]) + b[100:], lambda b: b"?" + b[1:]],
+    ids=["cut short", "one bit", "magic"],
 )
 def test_an_image_that_the_rom_would_not_boot_is_refused(small_build, tmp_path, damage):
     build = copy_build(small_build, tmp_path / "build")

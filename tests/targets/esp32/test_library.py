@@ -2,7 +2,6 @@ import configparser
 import json
 import shutil
 import subprocess
-import sys
 from pathlib import Path
 
 import pytest
@@ -69,7 +68,7 @@ def test_the_library_has_what_arduino_and_platformio_require(mapped_build):
 
 
 IDF_PY = """\
-#!{python}
+#!/usr/bin/env python3
 import json, pathlib, shutil, sys
 if sys.argv[1:] == ["--version"]:
     sys.exit(print("ESP-IDF v5.3"))
@@ -91,7 +90,7 @@ def test_framework_idf_joins_what_idf_py_builds_into_one_image(
     monkeypatch.delenv("IDF_PYTHON_ENV_PATH", raising=False)
     with pytest.raises(ToolError, match=r"export\.sh"):
         esp32_builds.build_network(small_tflite, tmp_path, framework="idf")
-    script.write_text(IDF_PY.format(python=sys.executable, bare=str(small_build.folder)))
+    script.write_text(IDF_PY.format(bare=str(small_build.folder)))
     script.chmod(0o755)
     with pytest.raises(InputError, match="the weights stay in flash"):
         esp32_builds.build_network(small_tflite, tmp_path, framework="idf", weights="ram")
