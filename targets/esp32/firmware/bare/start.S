@@ -1,5 +1,6 @@
 /* Each core's first instructions, and the calls that C cannot make. */
 #include "abi.h"
+#include "code_alias.h"
 
 #define PS_RUNNING 0x4000F /* register windows on, for the ROM's sake; every interrupt masked */
 
@@ -52,6 +53,13 @@
     rsync
     movi a0, 0
     wur.fcr a0 /* round to nearest */
+    rsr.prid a0 /* which is zero on the stand-in core alone */
+    bnez a0, 1f
+    movi a2, CODE_REGION | WRITABLE
+    movi a3, (CODE_REGION + (CODE_ALIAS_REGIONS << REGION_BITS)) | SPANNING_WAY
+    wdtlb a2, a3
+    dsync
+1:
     movi a1, \stack
     CALL_AFRESH \main
 .endm

@@ -1,6 +1,8 @@
 /* The exception vectors. No interrupt is ever enabled, so any exception is a crash, but for the
  * register windows and for the two multiplications that the stand-in core lacks. */
 
+#include "code_alias.h"
+
 #define PS_WOE_BIT 18
 #define MULUH_OPCODE 0xA2 /* the third byte */
 #define SIGNED_BIT 4      /* which mulsh sets there as well */
@@ -106,9 +108,12 @@ emulate_multiply:
     s32i a1, a0, 0
 
     /* The three bytes are t:0, r:s and the opcode. */
-    l8ui a3, a2, 0
-    l8ui a4, a2, 1
-    l8ui a5, a2, 2
+    movi a5, CODE_ALIAS_REGIONS
+    slli a5, a5, REGION_BITS
+    add a5, a5, a2
+    l8ui a3, a5, 0
+    l8ui a4, a5, 1
+    l8ui a5, a5, 2
     extui a15, a5, SIGNED_BIT, 1
     slli a6, a15, SIGNED_BIT
     sub a5, a5, a6
