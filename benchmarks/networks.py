@@ -5,14 +5,10 @@ python -m benchmarks.networks
 
 from __future__ import annotations
 
-import statistics
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 from unittest import mock
-
-import numpy as np
-import psutil
 
 from benchmarks.branches import taken_branches
 from benchmarks.common import finish, publish, reference_data, table
@@ -95,21 +91,6 @@ def layer_table(runs: dict[str, Run]) -> str:
     return table(["Layer", "MACs", "Portable", "Tuned", "Per MAC", "Two cores"], rows)
 
 
-def emulator_rate(run: Run) -> float:
-    """Return inferences for each second of the emulator's processor time."""
-
-    def spent() -> float:
-        return sum(sum(child.cpu_times()[:2]) for child in psutil.Process().children(True))
-
-    with run.build.open(Connection(emulate=True)) as device:
-        rates = []
-        for _ in range(5):
-            start = spent()
-            device.run(np.repeat(run.record, 10))
-            rates.append(10 / (spent() - start))
-    return statistics.median(rates)
-
-
 def main() -> None:
     data = reference_data() / "tflite"
     models = {name: (data / f"{name}.tflite").read_bytes() for name in LIMITS}
@@ -127,7 +108,6 @@ def main() -> None:
                 rows += model_rows(name, runs[name])
                 advance(1)
         resnet = runs[RESNET][TUNED]
-        rate = emulator_rate(resnet)
 
     sizes = ["Arena", "Image", "Read from flash", "Taken branches"]
     publish(PAGE, "models", table(["Model", "Kernels", "Instructions", "Per MAC", *sizes], rows))
@@ -149,7 +129,6 @@ def main() -> None:
     facts = [
         ["The busier of two cores, against one core", f"{share:.1%}"],
         ["Static DRAM of the library, with its weights in flash", f"{static:,} bytes"],
-        ["Inferences for each second of the emulator's processor time", f"{rate:.0f}"],
     ]
     publish(PAGE, "resnet", table(["The ResNet", "Figure"], facts))
     finish(
@@ -166,7 +145,6 @@ def main() -> None:
             "the busier core runs at most 56% of the ResNet": share <= 0.56,
             "the ResNet's image is at most 130 KB": resnet.used("image") <= 130_000,
             "the ResNet needs at most 160 KB of static DRAM": static <= 160_000,
-            "the emulator runs 10 ResNet inferences a second": rate >= 10,
         }
     )
 

@@ -59,6 +59,8 @@
     movi a3, (CODE_REGION + (CODE_ALIAS_REGIONS << REGION_BITS)) | SPANNING_WAY
     wdtlb a2, a3
     dsync
+    movi a2, trap_frame
+    wsr.excsave2 a2
 1:
     movi a1, \stack
     CALL_AFRESH \main

@@ -12,7 +12,7 @@
 #define TRAP_COUNT 68
 
     .section .bss.trap_frame, "aw", @nobits
-    .global platform_detours
+    .global trap_frame, platform_detours
     .p2align 2
 trap_frame:
     .space TRAP_COUNT
@@ -80,8 +80,6 @@ window_underflow12:
 /* The vectors of the interrupts would be here. Their room holds the emulation of mulsh and muluh.
  * It always takes the same number of instructions, which the meter subtracts. */
     .org 0x180
-.Lframe:
-    .long trap_frame
 emulate_multiply:
     .irp n, 1, 2, 3
     s32i a\n, a0, 4 * \n
@@ -186,7 +184,7 @@ kernel_exception:
     bnez a0, .Lfatal
     rsr.prid a0 /* which is zero on the stand-in core alone */
     bnez a0, .Lfatal
-    l32r a0, .Lframe
+    rsr.excsave2 a0 /* trap_frame, without a read of this page */
     j emulate_multiply
 .Lfatal:
     j fatal_exception
