@@ -15,6 +15,7 @@ from tinynesy.sdk.device import Connection, Device
 from tinynesy.sdk.documents import read_json, validate
 from tinynesy.sdk.errors import InputError
 from tinynesy.sdk.manifest import FORMAT_VERSION, Manifest, from_layout
+from tinynesy.sdk.model_files import MODEL_FOLDER
 from tinynesy.sdk.registry import target_for
 from tinynesy.sdk.target import Target
 
@@ -24,7 +25,6 @@ if TYPE_CHECKING:
 
 MANIFEST_FILE = "build.json"
 BOARD_FILE = "board.toml"
-MODEL_FOLDER = "model"
 BUILDS = Path("build")
 
 

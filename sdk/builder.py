@@ -14,7 +14,6 @@ from tinynesy.sdk.build_folder import (
     BOARD_FILE,
     BUILDS,
     MANIFEST_FILE,
-    MODEL_FOLDER,
     Build,
     file_digest,
     open_build,
@@ -22,7 +21,7 @@ from tinynesy.sdk.build_folder import (
 from tinynesy.sdk.errors import InputError
 from tinynesy.sdk.files import read_bytes
 from tinynesy.sdk.manifest import BuildOptions, Manifest, to_layout
-from tinynesy.sdk.model_files import MAX_MODEL_BYTES
+from tinynesy.sdk.model_files import MAX_MODEL_BYTES, MODEL_FOLDER
 from tinynesy.sdk.progress import progress
 from tinynesy.sdk.project import Project, read_project
 from tinynesy.sdk.registry import find_board, target_for

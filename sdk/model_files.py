@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from tinynesy.sdk.circuit.circuit import Circuit
 
 PROJECT_FILE = "nesy.toml"
+MODEL_FOLDER = "model"
 DEFAULT_MODEL = "cifar10"
 PROGRAM_SUFFIXES = (".lp", ".pl", ".plp")
 CIRCUIT_SUFFIXES = (".bif", ".psdd", ".pc.json")
@@ -41,7 +42,7 @@ def locate(model: str | Path) -> Path:
     """Return the project file or the bare file. A local project wins over a bundled name."""
     path = Path(model)
     # The second is the copy of the model that a build folder holds.
-    for project in (path / PROJECT_FILE, path / "model" / PROJECT_FILE):
+    for project in (path / PROJECT_FILE, path / MODEL_FOLDER / PROJECT_FILE):
         if project.is_file():
             return project
     bundled = bundled_models()

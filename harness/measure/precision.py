@@ -86,7 +86,7 @@ def _survey(build: Build, inputs: Records, exact: Reference) -> dict[str, object
     """Put the main query to each format that can answer it."""
     plans, wiring = build.deployment.plans, build.stack.wiring
     assert wiring is not None
-    name = min(plans, key=lambda name: plans[name].query.kind not in ("likelihood", "marginal"))
+    name = build.stack.likelihood or next(iter(plans))
     deployed, part = plans[name], slice(SURVEYED_SAMPLES)
     evidence = wiring.evidence(inputs[part], exact.outputs[part], deployed.query.soft)
     formats, root_index = [], {}

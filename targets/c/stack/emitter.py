@@ -13,6 +13,7 @@ import numpy as np
 from tinynesy.sdk.circuit.circuit import MISSING
 from tinynesy.sdk.deployment import Deployment
 from tinynesy.sdk.manifest import Step
+from tinynesy.sdk.network.memory import aligned
 from tinynesy.sdk.stack import Stack, StackNetwork
 from tinynesy.sdk.templates import render
 from tinynesy.sdk.wiring import Wiring, boundary
@@ -91,7 +92,7 @@ def emit_stack(
         for name, plan in deployment.plans.items()
     ]
     needs = [call.code.arena_bytes for call in networks] + [q.end for q in queries if q.code]
-    arena_bytes = _aligned(max([1, *needs]))
+    arena_bytes = aligned(max([1, *needs]), ARENA_ALIGNMENT)
 
     values = _interface(deployment) | _evidence(stack, stack.wiring)
     values |= {"p": prefix, "arena_bytes": arena_bytes, "headers": list(parts)}
@@ -133,8 +134,8 @@ def _query_calls(
     for index, (name, member) in enumerate(members(deployment.plans).items()):
         plan, symbol = deployment.plans[name], f"{prefix}_query{index}"
         code = None if name in offloaded else emit_query(plan, symbol)
-        answer = _aligned(code.arena_bytes if code else 0)
-        soft = answer + _aligned(plan.answer_dtype.itemsize)
+        answer = aligned(code.arena_bytes if code else 0, ARENA_ALIGNMENT)
+        soft = answer + aligned(plan.answer_dtype.itemsize, ARENA_ALIGNMENT)
         states = soft + (4 * int(plan.circuit.first_indicator[-1]) if plan.query.soft else 0)
         yield _QueryCall(
             member,
@@ -195,7 +196,3 @@ def _evidence(stack: Stack, wiring: Wiring | None) -> dict[str, Any]:
         "input_runs": [(*run[0], len(run)) for run in (list(group) for _, group in runs)],
         "direct": wiring.input_variables == list(range(count)),
     }
-
-
-def _aligned(size: int) -> int:
-    return -(-size // ARENA_ALIGNMENT) * ARENA_ALIGNMENT
