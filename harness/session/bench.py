@@ -25,7 +25,7 @@ from tinynesy.sdk.data.samples import Samples, read_samples
 from tinynesy.sdk.stack.model_files import bundled_models
 from tinynesy.sdk.stack.project import read_project
 from tinynesy.sdk.stack.stage import sequences
-from tinynesy.sdk.support.errors import InputError, NesyError
+from tinynesy.sdk.support.errors import InputError, NesyError, show_notices
 
 
 @dataclass(frozen=True)
@@ -92,6 +92,7 @@ class Bench:
         samples = read_samples(self.build.stack, self._data_file, self.limit)
         if not len(samples.records):
             raise InputError(f"{samples.source} holds no samples")
+        show_notices(samples.notices)
         return samples
 
     @cached_property

@@ -13,7 +13,7 @@ from tinynesy.sdk.build.options import BuildOptions
 from tinynesy.sdk.stack.stage import Part, Placement
 from tinynesy.sdk.support.documents import Section
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 Layout: TypeAlias = list[dict[str, Any]]
 

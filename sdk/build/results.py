@@ -15,6 +15,7 @@ from tinynesy.sdk.build.sequences import replay
 from tinynesy.sdk.circuit.query import Status
 from tinynesy.sdk.data.samples import Samples, read_samples
 from tinynesy.sdk.stack.stack import Stack
+from tinynesy.sdk.support.errors import show_notices
 
 
 def run(
@@ -27,6 +28,7 @@ def run(
 ) -> list[dict[str, Any]]:
     """Run a build on a data file, or on seeded vectors, and return a dictionary for each sample."""
     samples = read_samples(build.stack, data, limit)
+    show_notices(samples.notices)
     with build.open(connection) as device:
         return run_samples(build, device, samples, explain)
 

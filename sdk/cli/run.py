@@ -53,9 +53,11 @@ def run(
     from tinynesy.sdk.build.registry import target_for
     from tinynesy.sdk.build.results import run_samples
     from tinynesy.sdk.data.samples import read_samples
+    from tinynesy.sdk.support.errors import show_notices
 
     build = open_build(folder)
     samples = read_samples(build.stack, data, limit)
+    show_notices(samples.notices)
     with build.open(options.connection(emulate, port, baud)) as device:
         results = run_samples(build, device, samples, explain)
         split = target_for(build.board).fabric and len(samples.records)

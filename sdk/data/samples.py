@@ -20,7 +20,7 @@ from tinynesy.sdk.data.schema import LABELS, Role, Schema, medium_of
 from tinynesy.sdk.data.seeded import seeded_records
 from tinynesy.sdk.stack.stack import Stack
 from tinynesy.sdk.stack.stage import Records
-from tinynesy.sdk.support.errors import InputError, warn
+from tinynesy.sdk.support.errors import InputError, Notice, warn
 
 SEEDED_COUNT = 8
 SEEDED_SOURCE = "seeded vectors"
@@ -39,6 +39,7 @@ class Samples:
     """The rows at which a sequence begins, for a stack with state."""
     digests: NDArray[np.uint64] | None = None
     """Identifies each sample by its content in the file. None for seeded vectors."""
+    notices: tuple[Notice, ...] = ()
 
 
 def seeded_samples(stack: Stack, count: int = SEEDED_COUNT) -> Samples:

@@ -13,6 +13,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from tinynesy.sdk.support.errors import Notice
+
 Shape = tuple[int, ...]
 
 
@@ -75,6 +77,7 @@ class Network:
     inputs: tuple[int, ...]
     outputs: tuple[int, ...]
     variables: tuple[Variable, ...] = ()
+    notices: tuple[Notice, ...] = ()
 
     @property
     def macs(self) -> int:

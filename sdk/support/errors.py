@@ -5,6 +5,7 @@ from __future__ import annotations
 import difflib
 import warnings
 from collections.abc import Iterable
+from dataclasses import dataclass
 
 
 class NesyError(Exception):
@@ -45,6 +46,25 @@ class LabError(ToolError):
 
 class NesyWarning(UserWarning):
     """Something that the user should know, and that does not stop the work."""
+
+
+@dataclass(frozen=True)
+class Notice:
+    """Something to tell the user about a result that is right. A wrong one is an error.
+
+    Work returns its notices with its result. Only a command or a public function shows them.
+    """
+
+    message: str
+    hint: str | None = None
+
+    def __str__(self) -> str:
+        return self.message + (f"\n  hint: {self.hint}" if self.hint else "")
+
+
+def show_notices(notices: Iterable[Notice]) -> None:
+    for notice in dict.fromkeys(notices):
+        warnings.warn(str(notice), NesyWarning, stacklevel=1)
 
 
 def warn(message: str, hint: str | None = None) -> None:
