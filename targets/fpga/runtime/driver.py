@@ -29,7 +29,7 @@ from tinynesy.targets.fpga.runtime.accelerator import Accelerator, Array
 from tinynesy.targets.fpga.runtime.engines import Circuit, Engine, pack, pointer
 from tinynesy.targets.fpga.runtime.overlay import DriverError, default_cache
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 ENGINE_OPERATOR = "FABRIC"
 OK, MISSING_INPUT, IMPOSSIBLE, BAD_STATE = range(4)
 

@@ -48,7 +48,7 @@ def test_the_manifest_keeps_the_contract(pets, tmp_path):
     printed = sdk_json("build", pets, "--board", "HOST", "--format", "LOG16", cwd=tmp_path)
     manifest = json.loads((tmp_path / "build/host/build.json").read_text())
     assert manifest.items() <= printed.items()
-    assert manifest["format_version"] == 2
+    assert manifest["format_version"] == 3
     assert manifest["formats"] == {"likelihood": "log16", "class": "scaled32"}
     assert (tmp_path / "build/host" / manifest["firmware"]).is_file()
     assert manifest["resources"]["arena"].keys() >= {"used", "available", "origin"}
