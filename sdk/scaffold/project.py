@@ -74,11 +74,6 @@ def from_example(folder: Path, example: str) -> list[str]:
         if key in table:
             path = source / table[key]
             table[key], contents[path.name] = path.name, path.read_bytes()
-    # An example that comes without data could not apply its budget for accuracy.
-    if "test" in document.get("data", {}) or "min_accuracy" not in document.get("budgets", {}):
-        document["strict"] = True
-    if networks:
-        document.setdefault("fpga", {"networks": "fabric"})
     return _write(folder, contents | {PROJECT_FILE: tomlkit.dumps(document).encode()})
 
 

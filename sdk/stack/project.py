@@ -106,6 +106,14 @@ class FpgaSection(Section):
     networks: Annotated[Literal["processor", "fabric"], _ANY_CASE]
 
 
+class CalibrationSection(Section):
+    """What `sdk calibrate` worked from, and what it wrote, as digests."""
+
+    networks: str | None = None
+    keys: str | None = None
+    data: Annotated[str, Field(pattern="^[0-9a-f ]*$")] | None = None
+
+
 class NumberSection(Section):
     min: int | float
     max: int | float
@@ -130,9 +138,10 @@ class Project(Section):
     stream: StreamSection | None = None
     fpga: FpgaSection | None = None
     data: DataSection = DataSection()
+    calibration: CalibrationSection | None = None
     budgets: dict[str, Any] = {}
     """Validated by the harness."""
-    strict: bool = False
+    strict: bool = True
     """Whether a test run fails if a budget or a comparison could not be applied."""
 
     _path: Path = PrivateAttr()

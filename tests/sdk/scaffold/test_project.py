@@ -125,12 +125,6 @@ def test_a_softmax_that_is_not_the_first_output_is_pointed_out(tmp_path):
         assert started(tmp_path, {"n.tflite": heads("sigmoid", "softmax")}).project.strict
 
 
-@pytest.mark.parametrize(("example", "strict"), [("digit-sum", True), ("cifar10", False)])
-def test_an_example_is_strict_if_it_has_the_data_for_its_budgets(tmp_path, example, strict):
-    from_example(tmp_path, example)
-    assert read_project(tmp_path).strict == strict
-
-
 def test_an_example_that_shares_files_with_others_is_copied_whole(tmp_path):
     from_example(tmp_path / "copy", "written-code")
     files = read_project(tmp_path / "copy").model_files()
