@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tinynesy.sdk.circuit.circuit import MISSING, States, Variable
-from tinynesy.sdk.support.errors import InputError, suggest
+from tinynesy.sdk.support.errors import InputError, Notice, suggest
 from tinynesy.sdk.tables.cells import (
     as_number,
     as_truth,
@@ -43,6 +43,7 @@ class Observations:
     counts: NDArray[np.int64]
     """How often each row was seen."""
     lines: list[int]
+    notices: tuple[Notice, ...] = ()
 
 
 def parse_state(variable: Variable, text: str) -> int:
@@ -90,7 +91,7 @@ def table_observations(table: Table, variables: Sequence[Variable]) -> Observati
         counts[:] = _parse_column(table, count_column, cells[count_column], parse_count)
         if not counts.any():
             raise InputError(f"{table.path}: every count is 0")
-    return Observations(states, counts, table.lines)
+    return Observations(states, counts, table.lines, table.notices)
 
 
 def _are_states(header: Sequence[str], variables: Sequence[Variable]) -> bool:

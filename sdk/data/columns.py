@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -23,7 +23,7 @@ from tinynesy.sdk.data.schema import (
     Schema,
     media_files,
 )
-from tinynesy.sdk.support.errors import InputError, suggest, warn
+from tinynesy.sdk.support.errors import InputError, Notice, suggest
 from tinynesy.sdk.support.files import check_file
 from tinynesy.sdk.tables.cells import match_name
 from tinynesy.sdk.tables.sequences import sequence_starts
@@ -79,13 +79,14 @@ class Columns:
     by_role: Mapping[Role, Column]
     subfolders: list[str] = field(default_factory=list)
     """If the labels are the names of subfolders: all of them, sorted."""
+    notices: tuple[Notice, ...] = ()
 
     def tensor(self, name: str) -> Column:
         return self.by_role[Role("tensor", name)]
 
     def take(self, rows: NDArray[np.intp]) -> Columns:
         taken = {role: column.take(rows) for role, column in self.by_role.items()}
-        return Columns(len(rows), taken, self.subfolders)
+        return replace(self, count=len(rows), by_role=taken)
 
     def starts(self) -> tuple[int, ...]:
         """Return the rows at which a sequence begins: the first, and each change in `sequence`."""
@@ -137,7 +138,7 @@ def _arrays(schema: Schema, arrays: Mapping[str, NDArray[Any]], source: str) -> 
         samples = (n for name, n in lengths.items() if n and not match_name(name, schema.names))
         count = next(samples, 0)
         names = [n for n in names if lengths[n] == count or match_name(n, schema.names)]
-    roles = schema.roles(source, names, in_arrays=True)
+    roles, notices = schema.roles(source, names, in_arrays=True)
     counts = {lengths[name] for name in roles.values()}
     if len(counts) != 1 or 0 in counts:
         sizes = ", ".join(f"{name} has {lengths[name]}" for name in roles.values())
@@ -156,11 +157,13 @@ def _arrays(schema: Schema, arrays: Mapping[str, NDArray[Any]], source: str) -> 
             raise InputError(f"{source} needs an array for each of " + ", ".join(schema.tensors))
         for index, name in enumerate(schema.tensors):
             by_role[Role("tensor", name)] = column(roles[STACKED], stacked.values[:, index])
-    return Columns(counts.pop(), by_role)
+    return Columns(counts.pop(), by_role, notices=notices)
 
 
 def _table(schema: Schema, path: Path, limit: int | None) -> Columns:
     table = read_table(path, [*schema.names, COUNT])
+    if schema.has_state and not schema.signals:
+        table.check_steps()
     inputs = tuple(role.name for role in dict.fromkeys(schema.inputs.values()))
     channels = tuple(key for name in schema.tensors for key in schema.channels(name))
     names = table.columns or channels or inputs
@@ -174,7 +177,7 @@ def _table(schema: Schema, path: Path, limit: int | None) -> Columns:
         )
     counted = [name for name in names if name.casefold() == COUNT]
     counted = [] if channels or match_name(COUNT, schema.names) else counted
-    roles = schema.roles(str(path), [name for name in names if name not in counted])
+    roles, notices = schema.roles(str(path), [name for name in names if name not in counted])
     if STACKED in roles:
         raise InputError(f"{path} needs a column for each of " + ", ".join(schema.tensors))
     cells = dict(zip(names, np.array(table.rows, object).T, strict=True))
@@ -187,7 +190,7 @@ def _table(schema: Schema, path: Path, limit: int | None) -> Columns:
         return Column(values, lambda row: f"{path}:{table.lines[row]}: {name}", folder)
 
     by_role = {role: column(name, role.kind == "tensor") for role, name in roles.items()}
-    columns = Columns(len(table.rows), by_role)
+    columns = Columns(len(table.rows), by_role, notices=table.notices + notices)
     if counted:
         return columns.take(_repeated_rows(path, column(counted[0]).parse(parse_count), limit))
     return columns
@@ -226,11 +229,14 @@ def _files(schema: Schema, path: Path) -> Columns:
     else:
         labelled = any(match_name(subfolder, schema.classes) for subfolder in subfolders)
     if not labelled:
-        if schema.classes and len(subfolders) > 1:
-            warn(
-                f"{path}: the subfolders give no labels, since '{subfolders[0]}' is not a class",
+        notices = [
+            Notice(
+                f"{path}: the subfolders give no labels, since '{first}' is not a class",
                 hint="give the network `classes` in nesy.toml, in the order of its outputs",
             )
-        return Columns(len(files), by_role)
+            for first in subfolders[:1]
+            if schema.classes and len(subfolders) > 1
+        ]
+        return Columns(len(files), by_role, notices=tuple(notices))
     labels = Column(np.array([file.partition("/")[0] for file in files]), place)
     return Columns(len(files), by_role | {LABELS: labels}, subfolders)

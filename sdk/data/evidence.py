@@ -15,7 +15,7 @@ from tinynesy.sdk.data.labels import ambiguous_number
 from tinynesy.sdk.data.schema import Role
 from tinynesy.sdk.stack.stack import Stack
 from tinynesy.sdk.stack.stage import Records
-from tinynesy.sdk.support.errors import InputError, suggest, warn
+from tinynesy.sdk.support.errors import InputError, suggest
 from tinynesy.sdk.tables.cells import as_number, as_truth, is_missing, match_name
 
 
@@ -64,13 +64,15 @@ def store_inputs(
         return True
     for position, outside in enumerate(wiring.inputs):
         column, variable = given.get(outside.name), wiring.circuit.variables[outside.variable]
-        records["inputs"][:, position] = parse_states(variable, column) if column else MISSING
+        records["inputs"][:, position] = (
+            parse_states(stack, variable, column) if column else MISSING
+        )
     return False
 
 
 def truths(stack: Stack, columns: Columns) -> dict[int, NDArray[np.int8]]:
     return {
-        index: parse_states(variable, column)
+        index: parse_states(stack, variable, column)
         for index, variable in enumerate(stack.circuit.variables if stack.circuit else ())
         if (column := columns.by_role.get(Role("truth", variable.name)))
     }
@@ -110,7 +112,7 @@ def inputs_by_label(stack: Stack, table: Mapping[str, list[str]]) -> NDArray[np.
     return np.column_stack(
         [
             parse_states(
-                variables[outside.variable], Column(cells[:, position], lambda _row: place)
+                stack, variables[outside.variable], Column(cells[:, position], lambda _row: place)
             )
             for position, outside in enumerate(stack.outside_inputs)
         ]
@@ -123,13 +125,15 @@ def _index(place: str, text: str, names: tuple[str, ...] | list[str]) -> int:
     return names.index(name)
 
 
-def parse_states(variable: Variable, column: Column) -> NDArray[np.int8]:
+def parse_states(stack: Stack, variable: Variable, column: Column) -> NDArray[np.int8]:
     in_array = column.values.dtype.kind in "iuf"
-    if in_array and (number := ambiguous_number(column, variable.states)):
-        warn(
-            f"{column.place(0)}: the values are ambiguous: {number} is read as the state "
-            f"'{number}', and as an index it would be '{variable.states[int(number)]}'",
-            hint="save the states' names as text",
+    unsettled = in_array and stack.project.data.labels != "names"
+    if unsettled and (number := ambiguous_number(column, variable.states)):
+        raise InputError(
+            f"{column.place(0)}: the values are ambiguous: {number} is the name of a state, and "
+            f"the index of the state '{variable.states[int(number)]}'",
+            hint="save the states' names as text. If these numbers are names, as any labels are, "
+            'write labels = "names" under [data] in nesy.toml',
         )
 
     def parse(text: str) -> int:

@@ -12,14 +12,18 @@ from tinynesy.sdk.data.columns import Column
 from tinynesy.sdk.support.errors import suggest
 from tinynesy.sdk.tables.cells import is_missing, name_matcher
 
-SETTING = 'under [data] in nesy.toml, set labels = "indices" or "names"'
+SETTING = (
+    'under [data] in nesy.toml, write labels = "indices" if they count the outputs from 0, as in '
+    'Keras, or else labels = "names"; `sdk init` takes --labels indices or --labels names'
+)
 
 
 def class_indices(
     column: Column, classes: Sequence[str], numbers: str | None = None, gaps: bool = False
 ) -> NDArray[np.int64]:
-    """`numbers` says what a label that is a number means: "indices" or "names". By default it is a
-    name if any class is named by a number. With `gaps`, a row without a label gives MISSING.
+    """Where classes are named by numbers, `numbers` says whether labels are "indices" or "names".
+
+    With `gaps`, a row without a label gives MISSING.
     """
     rows = column.values.reshape(len(column.values), -1)
     one_hot = rows.dtype.kind in "biuf" and rows.shape[1] == len(classes) > 1
@@ -36,7 +40,7 @@ def class_indices(
             return index
         if (name := find(text)) is not None and not (numbers == "indices" and text.isdecimal()):
             return classes.index(name)
-        if index is not None and not (numbered or numbers):
+        if index is not None and not numbered:
             return index
         if gaps and (is_missing(text) or text == "-1"):
             return MISSING

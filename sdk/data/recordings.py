@@ -22,7 +22,7 @@ from tinynesy.sdk.data.timing import check_times, clock_seconds
 from tinynesy.sdk.frontend.front_end import SignalFrontEnd
 from tinynesy.sdk.frontend.spectrum import Spectrum
 from tinynesy.sdk.stack.stage import sequences
-from tinynesy.sdk.support.errors import InputError, warn
+from tinynesy.sdk.support.errors import InputError, Notice, show_notices
 from tinynesy.sdk.support.files import show_bytes
 from tinynesy.sdk.tables.cells import as_number, is_missing, match_name
 from tinynesy.sdk.tables.table import TABLE_SUFFIXES
@@ -37,7 +37,11 @@ def read_steps(schema: Schema, path: Path, limit: int | None = None) -> Columns:
         return read_columns(schema, path, limit)
     parts: list[Columns] = []
     steps = size = 0
+    notices: list[Notice] = []
     for part in _parts(schema, path):
+        notices += part.notices
+        if not part.count:
+            continue
         parts.append(part.first(limit and limit - steps))
         steps += parts[-1].count
         size += sum(column.values.nbytes for column in parts[-1].by_role.values())
@@ -49,15 +53,24 @@ def read_steps(schema: Schema, path: Path, limit: int | None = None) -> Columns:
     if not parts:
         window = max(front_end.window for front_end in schema.signals.values())
         raise InputError(f"{path} holds no recording as long as a window, {window:,} samples")
-    return parts[0] if len(parts) == 1 else _joined(path, parts)
+    whole = parts[0] if len(parts) == 1 else _joined(path, parts)
+    return replace(whole, notices=tuple(dict.fromkeys(notices)))
 
 
 def clips(column: Column, front_end: SignalFrontEnd) -> NDArray[Any]:
+    windows, notices = read_clips(column, front_end)
+    show_notices(notices)
+    return windows
+
+
+def read_clips(
+    column: Column, front_end: SignalFrontEnd
+) -> tuple[NDArray[Any], tuple[Notice, ...]]:
     """Return `[step, sample, channel]` from a tensor's column."""
     shape = (len(column.values), front_end.window, front_end.width)
     is_cut = column.values.shape == shape and column.values.dtype == front_end.sample_type
     if is_cut and np.isfinite(column.values.sum(dtype=np.float64)):
-        return column.values
+        return column.values, ()
     windows, long = np.empty(shape, front_end.sample_type), []
     for row, source in enumerate(column.files() if column.folder else column.values):
         place = str(source) if column.folder else column.place(row)
@@ -72,11 +85,12 @@ def clips(column: Column, front_end: SignalFrontEnd) -> NDArray[Any]:
         long += [place] * (len(samples) > front_end.window)
     if long:
         others = f", and so are {len(long) - 1:,} more rows" * (len(long) > 1)
-        warn(
+        notice = Notice(
             f"{long[0]} is longer than a window of {front_end.window / front_end.rate:g} s"
             f"{others}; a row is one step, so the loudest part is used"
         )
-    return windows
+        return windows, (notice,)
+    return windows, ()
 
 
 def _parts(schema: Schema, path: Path) -> Iterator[Columns]:
@@ -85,10 +99,13 @@ def _parts(schema: Schema, path: Path) -> Iterator[Columns]:
         yield from named
     elif path.is_dir() or path.suffix.lower() in SOUNDS.suffixes:
         listing, (name, *_) = read_columns(schema, path), schema.signals
+        yield Columns(0, {}, notices=listing.notices)
         for row, file in enumerate(listing.tensor(name).files()):
             for part in _file_steps(schema, name, file):
                 inherited = listing.take(np.full(part.count, row)).by_role
-                yield Columns(part.count, {**inherited, **part.by_role}, listing.subfolders)
+                yield Columns(
+                    part.count, {**inherited, **part.by_role}, listing.subfolders, part.notices
+                )
     else:
         columns = read_columns(schema, path)
         signals = _signals(schema, columns, path)
@@ -206,14 +223,16 @@ def _cut(
     kept = {
         r: c for r, c in columns.by_role.items() if r.kind not in ("channel", "tensor", TIME.kind)
     }
+    yield Columns(0, {}, notices=columns.notices)
     for rows in _stretches(columns):
         count = rows.stop - rows.start
         short = count < front_end.window
         if short and not isinstance(front_end, Spectrum):
-            warn(
+            notice = Notice(
                 f"{place(rows.start)}: this recording is left out, since its {count:,} samples "
                 f"do not fill a window of {front_end.window:,}"
             )
+            yield Columns(0, {}, notices=(notice,))
             continue
         firsts = np.arange(
             rows.start, max(rows.stop - front_end.window, rows.start) + 1, front_end.stride

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+import json
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +21,7 @@ from tinynesy.sdk.data.schema import LABELS, Role, Schema, medium_of
 from tinynesy.sdk.data.seeded import seeded_records
 from tinynesy.sdk.stack.stack import Stack
 from tinynesy.sdk.stack.stage import Records
-from tinynesy.sdk.support.errors import InputError, Notice, warn
+from tinynesy.sdk.support.errors import InputError, Notice
 
 SEEDED_COUNT = 8
 SEEDED_SOURCE = "seeded vectors"
@@ -56,9 +57,15 @@ def read_samples(stack: Stack, path: str | Path | None = None, limit: int | None
         records, rows = _raw(stack, path, limit)
         saved = Columns(len(rows), {Role("tensor"): Column(rows, str)})
         return Samples(records, None, False, path.name, digests=saved.digests())
-    columns = read_steps(schema_of(stack), path, limit)
+    schema = schema_of(stack)
+    columns = read_steps(schema, path, limit)
     if answers := [role.name for role in columns.by_role if role.kind == "truth"]:
-        warn(f"{path}: '{answers[0]}' is for the model to infer, so only calibration reads it")
+        notice = Notice(
+            f"{path}: {', '.join(map(repr, answers))} is for the model to infer, so it is not "
+            "used as evidence; only calibration reads it",
+            schema.as_inputs(answers),
+        )
+        columns = replace(columns, notices=(*columns.notices, notice))
     return from_columns(stack, columns, path.absolute().name)
 
 
@@ -74,7 +81,15 @@ def schema_of(stack: Stack) -> Schema:
     variables = [variable.name for variable in stack.circuit.variables] if stack.circuit else []
     tensors = {name: medium_of(None) for part in stack.networks.values() for name in part.sources}
     tensors |= {stage.source: medium_of(stage.front_end) for stage in stack.front_ends}
-    return Schema(tensors, input_roles(stack), stack.classes, variables, truths=truth_roles(stack))
+    return Schema(
+        tensors,
+        input_roles(stack),
+        stack.classes,
+        variables,
+        truths=truth_roles(stack),
+        listed=[variables[outside.variable] for outside in stack.outside_inputs],
+        has_state=stack.has_state,
+    )
 
 
 def _raw(stack: Stack, path: Path, limit: int | None) -> tuple[Records, NDArray[Any]]:
@@ -118,35 +133,39 @@ def from_columns(stack: Stack, columns: Columns, source: str) -> Samples:
         place, column = f"{source}: {stage.source}", columns.tensor(stage.source)
         stage.store(cut := windows(place, column, stage.front_end), records)
         warn_of_range(place, cut, stage)
-    labels = _labels(stack, columns, source) if LABELS in columns.by_role else None
+    labels, notices = None, columns.notices
+    if LABELS in columns.by_role and stack.classes:
+        labels = _labels(stack, columns, source)
+    elif LABELS in columns.by_role:
+        hint = "in nesy.toml, give the network `classes`, or name a posterior query as `prediction`"
+        notices += (Notice("the labels are ignored, since the model predicts no class", hint),)
     from_labels = store_inputs(stack, columns, labels, records)
-    return Samples(records, labels, from_labels, source, columns.starts(), columns.digests())
+    starts, digests = columns.starts(), columns.digests()
+    return Samples(records, labels, from_labels, source, starts, digests, notices)
 
 
 def _labels(stack: Stack, columns: Columns, source: str) -> NDArray[np.int64] | None:
-    classes, column = stack.classes, columns.by_role[LABELS]
-    if not classes:
-        warn(
-            "the labels are ignored, since the model predicts no class; in nesy.toml, give the "
-            "network `classes`, or name a posterior query as `prediction`"
-        )
-        return None
+    classes, column, numbers = stack.classes, columns.by_role[LABELS], stack.project.data.labels
     if columns.subfolders:
         section = stack.project.networks.get(stack.predictor or "")
-        if section and not section.classes and list(classes) != sorted(classes):
-            warn(
-                f"{source}: the labels are ambiguous: the subfolder 10 is taken as output 10, "
-                "and Keras would have sorted it before 2",
-                hint="give the network `classes` in nesy.toml, in the order of its outputs",
+        as_keras = sorted(classes)
+        unsettled = section and not section.classes and not numbers
+        if unsettled and (number := ambiguous_number(column, as_keras)):
+            raise InputError(
+                f"{source}: the labels are ambiguous: the subfolder {number} may be that output, "
+                f"or output {as_keras.index(number)}, since Keras and PyTorch sort 10 before 2",
+                hint=f"in nesy.toml, give the network classes = {json.dumps(as_keras)} if it was "
+                'trained on such folders, or else write labels = "indices" under [data]; '
+                "`sdk init` takes --classes or --labels",
             )
         return class_indices(column, classes)
     # An array of text holds names, whereas a table's cells are text whatever they mean.
-    numbers, is_text = stack.project.data.labels, column.values.dtype.kind == "U"
-    labels = class_indices(column, classes, None if is_text else numbers, gaps=stack.has_state)
+    is_text = column.values.dtype.kind == "U"
     if not (numbers or is_text) and (number := ambiguous_number(column, classes)):
-        warn(
-            f"{source}: the labels are ambiguous: {number} is read as the class '{number}', and "
-            f"as an index it would be '{classes[int(number)]}'",
+        raise InputError(
+            f"{source}: the labels are ambiguous: {number} is the name of a class, and the index "
+            f"of the class '{classes[int(number)]}'",
             hint=SETTING,
         )
+    labels = class_indices(column, classes, None if is_text else numbers, gaps=stack.has_state)
     return labels if (labels != MISSING).any() else None

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-import warnings
+import difflib
+import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -12,8 +13,8 @@ from typing import NamedTuple
 from tinynesy.sdk.frontend.front_end import FrontEnd, SignalFrontEnd
 from tinynesy.sdk.frontend.spectrum import Spectrum
 from tinynesy.sdk.frontend.window import Window
-from tinynesy.sdk.support.errors import InputError, NesyWarning, suggest
-from tinynesy.sdk.tables.cells import name_matcher
+from tinynesy.sdk.support.errors import InputError, Notice, suggest
+from tinynesy.sdk.tables.cells import match_name, name_matcher
 
 
 class Role(NamedTuple):
@@ -28,6 +29,7 @@ STACKED = Role("stacked")
 """One array that holds every tensor, along its second axis."""
 SEQUENCE = Role("sequence")
 TIME = Role("time")
+MISSPELT = 0.8  # how alike two names are, by difflib, if one is a slip for the other
 FIXED_NAMES = {"labels": LABELS, "label": LABELS, "sequence": SEQUENCE}
 TIME_NAMES = (
     *("seconds", "seconds_elapsed", "ms", "millis", "micros", "datetime"),
@@ -92,6 +94,10 @@ class Schema:
     """The model is a part of what the data was saved for, so other columns are to be expected."""
     truths: Mapping[str, Role] = field(default_factory=dict)
     """The columns that give what the model is to infer."""
+    listed: Sequence[str] = ()
+    """The variables that the project's `inputs` stands for."""
+    has_state: bool = False
+    """Rows are steps, whose order matters."""
 
     @cached_property
     def signals(self) -> dict[str, SignalFrontEnd]:
@@ -115,8 +121,15 @@ class Schema:
         known |= {key: Role("channel", key) for name in self.signals for key in self.channels(name)}
         return known | dict(self.inputs) | {name: Role("tensor", name) for name in self.tensors}
 
-    def roles(self, source: str, names: Sequence[str], in_arrays: bool = False) -> dict[Role, str]:
-        """Return the name that a file has for each role. Arrays often come with others."""
+    def as_inputs(self, variables: Sequence[str]) -> str:
+        """Return the hint for variables that data gives, and that are no outside inputs."""
+        line = json.dumps([*self.listed, *variables], ensure_ascii=False)
+        return f"if a device is given it, write at the top of nesy.toml: inputs = {line}"
+
+    def roles(
+        self, source: str, names: Sequence[str], in_arrays: bool = False
+    ) -> tuple[dict[Role, str], tuple[Notice, ...]]:
+        """Return the name that a file has for each role, and a notice for each that has none."""
         find = name_matcher(self.names)
         # Where two columns could serve a part of a model, the likelier name does.
         rank = {name: i for i, name in enumerate(dict.fromkeys([*self.tensors, *self.names]))}
@@ -143,23 +156,25 @@ class Schema:
             if lacking[name]:
                 hint = "the front end's `channels` are " + ", ".join(self.channels(name))
             raise InputError(f"{source} has no {what}", [f"it has: {', '.join(names[:12])}"], hint)
-        if not self.partial:
-            self._check_unknown(source, unknown, roles, in_arrays)
-        return roles
+        ignored = [] if self.partial else unknown
+        return roles, tuple(self._ignored(source, name, roles, in_arrays) for name in ignored)
 
-    def _check_unknown(
-        self, source: str, unknown: Sequence[str], roles: Mapping[Role, str], in_arrays: bool
-    ) -> None:
-        # With every input accounted for, a stray column cannot be a misspelt one.
-        complete = set(self.inputs.values()) <= roles.keys()
-        variable = name_matcher(self.variables)
-        for name in unknown:
-            if variable(name) and not in_arrays:
-                raise InputError(
-                    f"{source}: '{name}' is a variable of the model, but not an outside input",
-                    hint="evidence or a feed sets it, or `inputs` in nesy.toml leaves it out",
-                )
-            message, hint = f"{source}: the model has no input '{name}'", suggest(name, self.names)
-            if not (roles and (in_arrays or complete)):
-                raise InputError(message, hint=hint)
-            warnings.warn(f"{message}, so it is ignored; {hint}", NesyWarning, stacklevel=2)
+    def _ignored(
+        self, source: str, name: str, roles: Mapping[Role, str], in_arrays: bool
+    ) -> Notice:
+        """Refuse a column that may have been meant as an input. Arrays often come with others."""
+        message, hint = f"{source}: the model has no input '{name}'", suggest(name, self.names)
+        absent = {key: role for key, role in self.names.items() if role not in roles}
+        needed = [
+            k.casefold() for k, role in absent.items() if k in self.inputs or role == SEQUENCE
+        ]
+        if variable := match_name(name, self.variables):
+            message = f"{source}: '{name}' is a variable of the model, but not an outside input"
+            hint, harmless = self.as_inputs([variable]), in_arrays
+        elif difflib.get_close_matches(name.casefold(), needed, cutoff=MISSPELT):
+            harmless = False
+        else:
+            harmless = in_arrays or absent.keys().isdisjoint(self.inputs)
+        if not (roles and harmless):
+            raise InputError(message, hint=hint)
+        return Notice(f"{message}, so it is ignored", hint)

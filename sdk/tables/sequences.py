@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tinynesy.sdk.support.errors import InputError, warn
+from tinynesy.sdk.support.errors import InputError
 from tinynesy.sdk.tables.cells import fold
 
 
@@ -17,18 +17,17 @@ def sequence_starts(marks: NDArray[Any], place: Callable[[int], str]) -> tuple[i
     marks = marks.reshape(len(marks), -1)
     changes = np.flatnonzero((marks[1:] != marks[:-1]).any(axis=1)) + 1
     starts: list[int] = []
-    seen, last, returned = set(), None, False
+    seen, last = set(), None
     for row in [0, *changes.tolist()]:
         name = tuple(fold(str(value)) for value in marks[row])
         if name in (("",), ("nan",)):
             raise InputError(f"{place(row)} is empty", hint="name the sequence on every row")
         if name == last:
             continue
-        if name in seen and not returned:
-            returned = True
-            warn(
-                f"{place(row)}: '{marks[row, 0]}' comes back after other rows, and starts afresh",
-                hint="keep the rows of a sequence together",
+        if name in seen:
+            raise InputError(
+                f"{place(row)}: '{marks[row, 0]}' comes back, and may go on or start afresh",
+                hint="keep the rows of a sequence together, or give this stretch a name of its own",
             )
         starts.append(row)
         seen.add(last := name)

@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import re
-import warnings
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-from tinynesy.sdk.support.errors import InputError, NesyWarning
+from tinynesy.sdk.support.errors import InputError, Notice
 from tinynesy.sdk.support.files import MIB, read_text
 from tinynesy.sdk.tables.cells import as_number, as_truth, fold, is_missing, name_matcher
 from tinynesy.sdk.tables.records import Record, split_records, usual_width
@@ -29,6 +28,24 @@ class Table:
     rows: list[list[str]]
     lines: list[int]
     """The line of the file on which each row starts."""
+    empty_lines: tuple[int, ...] = ()
+    """Rows of empty cells, which are left out: a spreadsheet saves its blank rows like that."""
+
+    @property
+    def notices(self) -> tuple[Notice, ...]:
+        if not (empty := self.empty_lines):
+            return ()
+        more = f" and {len(empty) - 1:,} more like it" * (len(empty) > 1)
+        message = f"{self.path}:{empty[0]}: skipped this row of empty cells{more}"
+        return (Notice(message, "write ? in a cell to keep a row in which nothing is observed"),)
+
+    def check_steps(self) -> None:
+        """Refuse an empty row among steps, since each later answer depends on whether it is one."""
+        if inner := [line for line in self.empty_lines if self.lines[0] < line < self.lines[-1]]:
+            raise InputError(
+                f"{self.path}:{inner[0]}: this row of empty cells may or may not be a step",
+                hint="write ? in a cell for a step in which nothing is observed, or remove the row",
+            )
 
 
 def read_table(path: Path, known: Collection[str] = (), *, headerless: bool = False) -> Table:
@@ -57,14 +74,14 @@ def read_table(path: Path, known: Collection[str] = (), *, headerless: bool = Fa
         body = records[start:]
     if not body:
         raise InputError(f"{path} has a header and no rows")
-    _warn_of_empty_rows(path, every_record, first.line)
+    empty = tuple(line for line, cells in every_record if line > first.line and not any(cells))
     rows, lines = _even_rows(path, first, body, has_header), [record.line for record in body]
     if not has_header:
-        return Table(path, None, rows, lines)
+        return Table(path, None, rows, lines, empty)
     kept = _named_columns(path, first, rows)
     if len(kept) < len(rows[0]):
         rows = [[row[column] for column in kept] for row in rows]
-    return Table(path, tuple(first.cells[column] for column in kept), rows, lines)
+    return Table(path, tuple(first.cells[column] for column in kept), rows, lines, empty)
 
 
 def filled_width(rows: Iterable[list[str]]) -> int:
@@ -215,15 +232,3 @@ def _named_columns(path: Path, header: Record, rows: list[list[str]]) -> list[in
     if not kept:
         raise InputError(f"{path}:{header.line}: no column has a name")
     return list(kept.values())
-
-
-def _warn_of_empty_rows(path: Path, records: list[Record], first_line: int) -> None:
-    """A spreadsheet saves a blank row as separators, which could also mean nothing observed."""
-    if empty := [line for line, cells in records if line > first_line and not any(cells)]:
-        more = f" and {len(empty) - 1:,} more like it" if len(empty) > 1 else ""
-        warnings.warn(
-            f"{path}:{empty[0]}: skipped this row of empty cells{more}; "
-            "write ? in a cell to keep a row in which nothing is observed",
-            NesyWarning,
-            stacklevel=3,
-        )

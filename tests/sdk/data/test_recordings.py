@@ -134,8 +134,8 @@ def test_each_file_of_a_folder_is_a_sequence_with_its_subfolders_label(imu, tmp_
     recording(tmp_path / "run/1.csv")
     recording(tmp_path / "idle/2.csv")
     table(tmp_path / "idle/3.csv", ax=range(5), ay=range(5))
-    with pytest.warns(NesyWarning, match="3.csv.*left out, since its 5 samples do not fill"):
-        samples = read_samples(imu, tmp_path)
+    samples = read_samples(imu, tmp_path)
+    assert "3.csv:2: ax: this recording is left out, since its 5 samples" in str(*samples.notices)
     assert (samples.labels.tolist(), list(samples.starts)) == ([2] * 4 + [0] * 4, [0, 4])
 
 

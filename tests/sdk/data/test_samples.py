@@ -164,9 +164,25 @@ def test_wrong_arrays_are_refused_with_the_place(stack, tmp_path, arrays, messag
         read_samples(stack, saved(tmp_path, **arrays))
 
 
-def test_a_misspelt_array_is_not_ignored_in_silence(stack, tmp_path):
-    with pytest.warns(NesyWarning, match="did you mean 'wings'"):
+def test_a_misspelt_array_is_refused_and_any_other_is_noticed(stack, tmp_path):
+    with pytest.raises(InputError, match="did you mean 'wings'"):
         read_samples(stack, saved(tmp_path, images=IMAGES, wing=[0, 1, 0]))
+    samples = read_samples(stack, saved(tmp_path, images=IMAGES, owners=[0, 1, 0]))
+    assert "no input 'owners', so it is ignored" in str(*samples.notices)
+
+
+def test_a_column_for_what_is_no_input_names_the_line_that_would_make_it_one(tmp_path):
+    files = {
+        "nesy.toml": 'program = "a.lp"\ninputs = ["smoke"]',
+        "a.lp": "fire:0.1. wind:0.5. smoke :- fire. smoke :- wind. query(fire).",
+        "asked.csv": "smoke,fire\n1,0\n",
+        "other.csv": "smoke,Wind\n1,0\n",
+    }
+    stack = load_stack(write_files(tmp_path, files))
+    (notice,) = read_samples(stack, tmp_path / "asked.csv").notices
+    assert notice.hint.endswith('inputs = ["smoke", "fire"]')
+    with pytest.raises(InputError, match=r'inputs = \["smoke", "wind"\]'):
+        read_samples(stack, tmp_path / "other.csv")
 
 
 @pytest.mark.parametrize(
@@ -204,8 +220,8 @@ def numbered(tmp_path, classes, keys=""):
 @pytest.mark.filterwarnings("error")
 def test_labels_that_could_be_names_or_indices_are_settled_by_the_project(tmp_path):
     data = saved(tmp_path, images=IMAGES, labels=[2, 10, 0])
-    with pytest.warns(NesyWarning, match="the labels are ambiguous"):
-        assert read_samples(numbered(tmp_path, KERAS_ORDER), data).labels.tolist() == [4, 2, 0]
+    with pytest.raises(InputError, match=r'(?s)labels are ambiguous.*labels = "indices"'):
+        read_samples(numbered(tmp_path, KERAS_ORDER), data)
     for meaning, expected in (("indices", [2, 10, 0]), ("names", [4, 2, 0])):
         stack = numbered(tmp_path, KERAS_ORDER, f'[data]\nlabels = "{meaning}"')
         assert read_samples(stack, data).labels.tolist() == expected
@@ -213,15 +229,27 @@ def test_labels_that_could_be_names_or_indices_are_settled_by_the_project(tmp_pa
     assert read_samples(numbered(tmp_path, KERAS_ORDER), data).labels.tolist() == [4, 2, 0]
 
 
-@pytest.mark.parametrize(
-    ("folders", "message"), [(["2", "10"], "Keras would"), (["a", "b"], "give no labels")]
-)
-def test_subfolders_are_doubted_if_the_project_names_no_classes(tmp_path, folders, message):
-    for name in folders:
+def subfolders(tmp_path, *names):
+    for name in names:
         (tmp_path / "photos" / name).mkdir(parents=True)
         Image.fromarray(IMAGES[0]).save(tmp_path / "photos" / name / "a.png")
-    with pytest.warns(NesyWarning, match=message):
-        read_samples(numbered(tmp_path, ""), tmp_path / "photos")
+    return tmp_path / "photos"
+
+
+def test_numbered_subfolders_need_the_order_of_the_classes(tmp_path):
+    photos = subfolders(tmp_path, "2", "10")
+    with pytest.raises(InputError, match=r'classes = \["0", "1", "10", "11", "2", '):
+        read_samples(numbered(tmp_path, ""), photos)
+    assert sorted(read_samples(numbered(tmp_path, KERAS_ORDER), photos).labels) == [2, 4]
+    for meaning in ("indices", "names"):
+        stack = numbered(tmp_path, "", f'[data]\nlabels = "{meaning}"')
+        assert sorted(read_samples(stack, photos).labels) == [2, 10]
+
+
+def test_subfolders_that_are_no_classes_are_noticed(tmp_path):
+    samples = read_samples(numbered(tmp_path, ""), subfolders(tmp_path, "a", "b"))
+    assert samples.labels is None
+    assert "give no labels" in str(*samples.notices)
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from tinynesy import InputError, NesyWarning
+from tinynesy import InputError
 from tinynesy.sdk.tables.sequences import sequence_starts
 
 
@@ -19,6 +19,6 @@ def test_a_name_on_the_first_row_alone_is_refused(marks):
         starts(*marks)
 
 
-def test_sequences_that_are_mixed_draw_a_warning():
-    with pytest.warns(NesyWarning, match="row 2: '1' comes back"):
-        assert starts(1, 2, 1, 2) == (0, 1, 2, 3)
+def test_sequences_that_are_mixed_are_refused():
+    with pytest.raises(InputError, match="row 2: '1' comes back"):
+        starts(1, 2, 1, 2)

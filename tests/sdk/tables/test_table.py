@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tinynesy.sdk.support.errors import InputError, NesyWarning
+from tinynesy.sdk.support.errors import InputError
 from tinynesy.sdk.tables import table as tables
 from tinynesy.sdk.tables.table import read_table
 
@@ -101,9 +101,16 @@ def test_known_names_find_a_header_that_looks_like_data(read):
     assert read("Log,May\nrain,sun\nlow,high\n", ["Sun", "rain"]).columns == ("rain", "sun")
 
 
-def test_a_row_of_separators_is_skipped_with_a_warning(read):
-    with pytest.warns(NesyWarning, match=r":5: skipped this row of empty cells and 1 more"):
-        assert read(CLEAN + ",,\n,,\n").rows == ROWS
+def test_a_row_of_separators_is_skipped_with_a_notice(read):
+    table = read(CLEAN + ",,\n,,\n")
+    assert table.rows == ROWS
+    assert ":5: skipped this row of empty cells and 1 more" in table.notices[0].message
+    table.check_steps()
+
+
+def test_a_row_of_separators_among_steps_is_refused(read):
+    with pytest.raises(InputError, match=":3: this row of empty cells may or may not be a step"):
+        read(CLEAN.replace("0,fog,", ",,")).check_steps()
 
 
 @pytest.mark.parametrize(
