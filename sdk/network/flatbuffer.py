@@ -14,7 +14,7 @@ import numpy as np
 import tflite
 from numpy.typing import NDArray
 
-from tinynesy.sdk.network import limits
+from tinynesy.sdk.network import limits, metadata
 from tinynesy.sdk.network.graph import Shape
 from tinynesy.sdk.support.errors import InputError
 
@@ -71,6 +71,8 @@ class Subgraph:
     outputs: tuple[int, ...]
     initializer: Subgraph | None = None
     """What the first CALL_ONCE runs, to give variables their first values."""
+    metadata: bytes | None = None
+    """Our own entry among the file's metadata."""
 
 
 def is_flatbuffer(content: bytes) -> bool:
@@ -108,12 +110,20 @@ def _main_subgraph(content: bytes, source: str) -> Subgraph:
             f"{SCHEMA_VERSION} can be read",
             hint=_COPY_AGAIN,
         )
-    main = _subgraph(model, 0, content, source)
+    main = replace(_subgraph(model, 0, content, source), metadata=_our_metadata(model))
     for operator in main.operators:
         if operator.name == "CALL_ONCE":
             number = operator.options.get("InitSubgraphIndex", 0)
             return replace(main, initializer=_subgraph(model, number, content, source))
     return main
+
+
+def _our_metadata(model: Any) -> bytes | None:
+    for number in range(_index(model.MetadataLength(), limits.TENSORS)):
+        if (entry := model.Metadata(number)).Name() == metadata.NAME.encode():
+            buffer = model.Buffers(_index(entry.Buffer(), model.BuffersLength()))
+            return _vector(buffer.DataAsNumpy()).tobytes()
+    return None
 
 
 def _subgraph(model: Any, number: int, content: bytes, source: str) -> Subgraph:

@@ -7,13 +7,13 @@ buffers. So a reshape is no layer at all, and `Tensor.shape` matters only at the
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tinynesy.sdk.support.errors import Notice
+from tinynesy.sdk.network.metadata import InputLayout, Metadata
 
 Shape = tuple[int, ...]
 
@@ -77,7 +77,17 @@ class Network:
     inputs: tuple[int, ...]
     outputs: tuple[int, ...]
     variables: tuple[Variable, ...] = ()
-    notices: tuple[Notice, ...] = ()
+    metadata: Metadata = field(default_factory=Metadata)
+
+    @property
+    def training_prior(self) -> tuple[float, ...] | None:
+        """The classes' shares in training, where `sdk quantize` could tell them from equal."""
+        return self.metadata.training_prior
+
+    @property
+    def layouts(self) -> tuple[InputLayout | None, ...]:
+        """How each input lies relative to the original model's, where the file records it."""
+        return self.metadata.inputs or (None,) * len(self.inputs)
 
     @property
     def macs(self) -> int:

@@ -89,7 +89,6 @@ class Builder:
     """By a variable's name, what it holds at this point of the inference."""
     variables: dict[Hashable, Variable] = field(default_factory=dict)
     """Those whose value comes from the inference before."""
-    warnings: list[str] = field(default_factory=list)
     memory_bytes: int = 0
     operations: int = 0
     moves: int = 0
@@ -296,9 +295,6 @@ class Node:
         return self.compute(
             Rearrange, inputs, output, size=output.size, moves=tuple(moves), fill=fill
         )
-
-    def warn(self, message: str) -> None:
-        self.builder.warnings.append(f"{self.operator.name} (operator {self.number}) {message}")
 
 
 def reshaped(source: Operand, output: Operand) -> Operand:

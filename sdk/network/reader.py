@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -29,10 +28,11 @@ from tinynesy.sdk.network.lowering import (
     check_type,
     require,
 )
+from tinynesy.sdk.network.metadata import parse_metadata
 from tinynesy.sdk.network.operators import shapes, variables
 from tinynesy.sdk.network.schemes import ADVICE, scheme
 from tinynesy.sdk.network.simplify import simplify
-from tinynesy.sdk.support.errors import InputError, NesyWarning
+from tinynesy.sdk.support.errors import InputError
 from tinynesy.sdk.support.files import read_bytes
 
 _MOST_REASONS = 40
@@ -70,10 +70,12 @@ def parse_tflite(content: bytes, source: str = "the model") -> Network:
         if advice := ADVICE.get(scheme(builder.file)):
             reasons.hints = [advice, *(hint for hint in reasons.hints if hint != REQUANTIZE)]
         raise reasons.error(source)
-    for message in builder.warnings:
-        warnings.warn(f"{source}: {message}", NesyWarning, stacklevel=2)
+    metadata = parse_metadata(builder.file.metadata, source)
+    ranks = [len(builder.tensors[index].shape) for index in inputs]
+    if metadata.inputs and [len(layout.axes) for layout in metadata.inputs] != ranks:
+        raise InputError(f"{source} has the metadata of another model", hint="quantise it again")
     layers, carried = tuple(builder.layers.values()), tuple(builder.variables.values())
-    return simplify(Network(tuple(builder.tensors), layers, inputs, outputs, carried))
+    return simplify(Network(tuple(builder.tensors), layers, inputs, outputs, carried, metadata))
 
 
 def _lower(node: Node) -> None:

@@ -36,6 +36,7 @@ def _live(network: Network) -> Network:
         renumbered(network.inputs),
         renumbered(network.outputs),
         tuple(Variable(numbers[v.before], numbers[v.after], v.initial) for v in network.variables),
+        network.metadata,
     )
 
 

@@ -10,9 +10,10 @@ Tensors are indices. Scales are chosen so that outputs spread over int8 and seld
 import math
 from dataclasses import dataclass
 
-import flatbuffers
 import numpy as np
 import tflite
+
+from tinynesy.sdk.network.writer import TableWriter
 
 
 @dataclass
@@ -225,37 +226,10 @@ class ModelBuilder:
         )
 
     def build(self, *outputs):
-        return _Writer().model(self, outputs)
+        return _Writer().file(self, outputs)
 
 
-class _Writer:
-    def __init__(self):
-        self.builder = flatbuffers.Builder()
-
-    def table(self, kind, **fields):
-        text = self.builder.CreateString
-        fields = {name: text(x) if isinstance(x, str) else x for name, x in fields.items()}
-        getattr(tflite, f"{kind}Start")(self.builder)
-        for name, value in fields.items():
-            if value is not None:
-                getattr(tflite, f"{kind}Add{name}")(self.builder, value)
-        return getattr(tflite, f"{kind}End")(self.builder)
-
-    def numbers(self, values, dtype=np.int32):
-        return self.builder.CreateNumpyVector(np.array(values, dtype))
-
-    def tables(self, offsets):
-        self.builder.StartVector(4, len(offsets), 4)
-        for offset in reversed(offsets):
-            self.builder.PrependUOffsetTRelative(offset)
-        return self.builder.EndVector()
-
-    def buffer(self, data):
-        if data is None:
-            return self.table("Buffer")
-        self.builder.Prep(16, data.nbytes)
-        return self.table("Buffer", Data=self.builder.CreateByteVector(data.tobytes()))
-
+class _Writer(TableWriter):
     def tensor(self, spec, buffer):
         quantization = self.table(
             "QuantizationParameters",
@@ -286,7 +260,7 @@ class _Writer:
 
     def subgraph(self, m, outputs, names, buffers):
         tensors = [self.tensor(spec, len(buffers) + i) for i, spec in enumerate(m.tensors)]
-        buffers += [self.buffer(spec.data) for spec in m.tensors]
+        buffers += [self.buffer(None if t.data is None else t.data.tobytes()) for t in m.tensors]
         return self.table(
             "SubGraph",
             Tensors=self.tables(tensors),
@@ -297,21 +271,10 @@ class _Writer:
             Outputs=self.numbers(outputs),
         )
 
-    def model(self, m, outputs):
+    def file(self, m, outputs):
         graphs = [(m, outputs), *([(m.initializer, [])] if m.initializer else [])]
         buffers = [self.buffer(None)]
         names = sorted({name for graph, _ in graphs for name, *_ in graph.operators})
-        codes = [
-            self.table("OperatorCode", DeprecatedBuiltinCode=min(code, 127), BuiltinCode=code)
-            for code in (getattr(tflite.BuiltinOperator, name) for name in names)
-        ]
+        codes = [self.operator_code(name) for name in names]
         subgraphs = [self.subgraph(*graph, names, buffers) for graph in graphs]
-        model = self.table(
-            "Model",
-            Version=3,
-            OperatorCodes=self.tables(codes),
-            Subgraphs=self.tables(subgraphs),
-            Buffers=self.tables(buffers),
-        )
-        self.builder.Finish(model, b"TFL3")
-        return bytes(self.builder.Output())
+        return self.model(OperatorCodes=codes, Subgraphs=subgraphs, Buffers=buffers)

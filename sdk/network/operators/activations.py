@@ -78,11 +78,9 @@ def relu(node: Node, values: Integers, x: Operand, output: Operand) -> NDArray[A
 
 @activation("RELU6")
 def relu6(node: Node, values: Integers, x: Operand, output: Operand) -> NDArray[Any]:
+    """tflite-micro ignores a change of scale, and so is followed only where there is none."""
     if x.zero_point != output.zero_point or abs(x.scale / output.scale - 1) > 1 / 255:
-        node.warn(
-            "changes scale, which tflite-micro ignores, and so does this build; "
-            "put the activation straight after a convolution, an addition or a dense layer"
-        )
+        return clamped(rescale(values, _ratio(x, output)), clamp_to(output, 0, 6))
     return clamped(values, clamp_to(x, 0, 6))
 
 

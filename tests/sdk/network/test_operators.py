@@ -8,7 +8,7 @@ from tests.support.tflite_cases import CASES, model
 from tests.support.tflite_oracle import assert_same, random_inputs, run_oracle
 from tinynesy.sdk.network.reader import parse_tflite
 from tinynesy.sdk.network.reference import evaluate, trace
-from tinynesy.sdk.support.errors import InputError, NesyWarning
+from tinynesy.sdk.support.errors import InputError
 
 EVERY_BYTE = np.arange(-128, 128, dtype=np.int8).reshape(1, 1, 256)
 
@@ -85,12 +85,12 @@ def test_a_relu_that_tflite_micro_lacks_is_within_a_step_of_the_real_function(na
     assert np.abs(real - np.clip(0.03 * (EVERY_BYTE - 5.0), low, high)).max() < 0.011
 
 
-def test_a_relu6_that_changes_scale_follows_tflite_micro_and_warns():
+def test_a_relu6_that_changes_scale_is_within_a_step_of_the_real_function():
     m = ModelBuilder()
-    content = m.build(m.operator("RELU6", [m.input((1, 256), scale=0.1)], (1, 256), scale=6 / 255))
-    with pytest.warns(NesyWarning, match=r"RELU6 \(operator 0\) changes scale"):
-        network = parse_tflite(content)
-    assert_same(evaluate(network, [EVERY_BYTE]), run_oracle(content, [EVERY_BYTE]))
+    x = m.input((1, 256), scale=0.1, zero_point=5)
+    content = m.build(m.operator("RELU6", [x], (1, 256), scale=6 / 255, zero_point=-128))
+    real = 6 / 255 * (evaluate(parse_tflite(content), [EVERY_BYTE])[0] + 128.0)
+    assert np.abs(real - np.clip(0.1 * (EVERY_BYTE - 5.0), 0, 6)).max() < 6 / 255
 
 
 def test_space_to_batch_pads_with_the_zero_point():
