@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -24,7 +24,7 @@ def check(trial: Trial) -> None:
     build, inputs = trial.bench.build, trial.bench.samples.records
     answers = trial.answers()
     starts = trial.bench.samples.starts
-    expected = build.deployment.evaluate(inputs, starts)
+    expected = _expected(build, inputs, starts)
     wrong = np.flatnonzero(differing_rows(answers.outputs, expected))
     trial.metrics.record("mismatches", len(wrong), "samples", **answers.made_by())
     if len(wrong):
@@ -40,7 +40,7 @@ def check(trial: Trial) -> None:
         # The data may be one sequence, which would never show a state that is not cleared.
         twice = np.concatenate([inputs[:RESTARTED_STEPS]] * 2)
         again = (0, len(twice) // 2)
-        if differing_rows(trial.run(twice, again), build.deployment.evaluate(twice, again)).any():
+        if differing_rows(trial.run(twice, again), _expected(build, twice, again)).any():
             raise CheckError("a new sequence does not start from a fresh state", hint=_hint(build))
     for row in range(min(TRACED_SAMPLES, len(inputs))):
         if step := first_wrong_step(build, trial.device, inputs[row]):
@@ -48,6 +48,15 @@ def check(trial: Trial) -> None:
                 f"the outputs agree, but sample {row} differs from the reference at {step}",
                 hint=_hint(build),
             )
+
+
+def _expected(build: Build, inputs: Records, starts: Sequence[int]) -> Records:
+    """Return the members of the outputs whose bytes the reference knows."""
+    outputs = build.deployment.evaluate(inputs, starts)
+    if build.deployment.exact_queries:
+        return outputs
+    known = [name for name in outputs.dtype.names or () if name != "queries"]
+    return outputs[known] if known else np.zeros(len(outputs), [])
 
 
 def _second_run(trial: Trial, row: int, expected: Records) -> str:
@@ -64,8 +73,9 @@ def _second_run(trial: Trial, row: int, expected: Records) -> str:
 def differing_rows(found: Records, expected: Records) -> NDArray[np.bool_]:
     """Compare bytes, so that -0.0 and NaN count, and field by field, so that padding does not."""
     differs = np.zeros(len(expected), bool)
-    for (_, ours), (_, theirs) in zip(_fields(found), _fields(expected), strict=True):
-        differs |= (_bits(ours) != _bits(theirs)).reshape(len(expected), -1).any(axis=1)
+    ours = dict(_fields(found))
+    for name, theirs in _fields(expected):
+        differs |= (_bits(ours[name]) != _bits(theirs)).reshape(len(expected), -1).any(axis=1)
     return differs
 
 
@@ -77,7 +87,8 @@ def first_wrong_step(build: Build, device: Device, record: np.void) -> str | Non
         raise CheckError(f"the device reports {len(found)} steps, and the build has {len(steps)}")
     expected = build.deployment.step_outputs(steps, record)
     for step, ran, output in zip(steps, found, expected, strict=True):
-        if ran.checksum != zlib.crc32(output):
+        known = step.part != "circuit" or build.deployment.exact_queries
+        if known and ran.checksum != zlib.crc32(output):
             if step.part == "circuit":
                 return f"the query '{step.owner}'"
             return f"the layer {step.name} ({step.operator}) of '{step.owner}'"
@@ -98,10 +109,11 @@ def _bits(values: NDArray[Any]) -> NDArray[Any]:
 
 def _first_difference(found: np.void, expected: np.void) -> str:
     """A network's `prediction` comes first in its record, and is only a symptom."""
+    given = dict(_fields(found))
     differences = [
-        (name.endswith(".prediction"), name, np.ravel(ours), np.ravel(theirs))
-        for (name, ours), (_, theirs) in zip(_fields(found), _fields(expected), strict=True)
-        if ours.tobytes() != theirs.tobytes()
+        (name.endswith(".prediction"), name, np.ravel(given[name]), np.ravel(theirs))
+        for name, theirs in _fields(expected)
+        if given[name].tobytes() != theirs.tobytes()
     ]
     _, name, ours, theirs = min(differences, key=lambda difference: difference[0])
     index = int(np.argmax(_bits(ours) != _bits(theirs)))

@@ -3,19 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import asdict, dataclass
-from functools import cached_property
+from dataclasses import asdict, dataclass, replace
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tinynesy.sdk.build.manifest import Manifest, QueryPlan, Step
+from tinynesy.sdk.build.manifest import FORMAT_VERSION, Manifest, QueryPlan, Step
 from tinynesy.sdk.build.options import BuildOptions
 from tinynesy.sdk.build.sequences import delayed
 from tinynesy.sdk.circuit.formats.plan import Plan
 from tinynesy.sdk.circuit.formats.planner import FORMATS, fit_plan, plan_query
 from tinynesy.sdk.circuit.formats.refusals import why_no_path
+from tinynesy.sdk.circuit.query import Query
 from tinynesy.sdk.stack.filter_stage import FILTER_FORMAT, FilterStage
 from tinynesy.sdk.stack.query_stage import PlannedQuery, QueryStage
 from tinynesy.sdk.stack.stack import Stack
@@ -28,10 +29,17 @@ class Deployment:
     stack: Stack
     stages: tuple[Stage, ...]
     """The stack's own, as a device runs them."""
+    exact_queries: bool = True
+    """Whether the model gives the bytes of the queries too. A build of an earlier version rounds
+    otherwise, and its answers are only held to float64."""
+
+    @cached_property
+    def planned(self) -> Mapping[str, PlannedQuery]:
+        return {s.entry.name: s for s in self.stages if isinstance(s, PlannedQuery)}
 
     @cached_property
     def plans(self) -> Mapping[str, Plan]:
-        return {s.entry.name: s.plan for s in self.stages if isinstance(s, PlannedQuery)}
+        return {name: stage.plan for name, stage in self.planned.items()}
 
     @cached_property
     def output_dtype(self) -> np.dtype[np.void]:
@@ -46,17 +54,19 @@ class Deployment:
         filtered = QueryPlan(format=FILTER_FORMAT, evaluator="filter", placement="processor")
         return dict.fromkeys(self.stack.queries, filtered) | {
             name: QueryPlan(
-                format=plan.format,
-                evaluator=plan.evaluator,
-                placement="fabric" if plan.on_fabric else "processor",
-                parameters=asdict(plan.numbers),
+                format=stage.plan.format,
+                evaluator=stage.plan.evaluator,
+                placement=stage.placement,
+                parameters=asdict(stage.plan.numbers),
+                marginal=stage.marginal.format if stage.marginal else None,
             )
-            for name, plan in self.plans.items()
+            for name, stage in self.planned.items()
         }
 
     def error_bounds(self) -> dict[str, float | None]:
         """A filter's rounding can add up over the steps, so it has no bound."""
-        return dict.fromkeys(self.stack.queries) | {n: p.error_bound for n, p in self.plans.items()}
+        bounds = {name: stage.error_bound for name, stage in self.planned.items()}
+        return dict.fromkeys(self.stack.queries) | bounds
 
     def evaluate(self, inputs: Records, starts: Sequence[int] = (0,)) -> Records:
         """Return, byte for byte, what a device returns, with each late answer in its own row."""
@@ -85,21 +95,22 @@ def deploy(stack: Stack, options: BuildOptions, fabric: bool = False) -> Deploym
 
     def planned(stage: QueryStage) -> PlannedQuery:
         format, evaluator = _asked_for(stack, stage, options)
+        choose = partial(
+            plan_query,
+            stage.entry.circuit,
+            max_error=options.max_error,
+            soft_range=stage.wiring.soft_range,
+        )
         try:
-            plan = plan_query(
-                stage.entry.circuit,
-                stage.entry.query,
-                format=format,
-                fabric=fabric,
-                max_error=options.max_error,
-                evaluator=evaluator,
-                soft_range=stage.wiring.soft_range,
-            )
+            plan = choose(stage.entry.query, format=format, fabric=fabric, evaluator=evaluator)
+            ours = format.strip().casefold() == "auto"
+            may_lack = plan.complete and bool(stage.wiring.inputs)
+            marginal = choose(_marginal(stage)) if ours and may_lack else None
         except InputError as error:
             raise InputError(
                 f"query '{stage.entry.name}': {error.message}", error.details, error.hint
             ) from None
-        return PlannedQuery(stage.entry, stage.wiring, plan)
+        return PlannedQuery(stage.entry, stage.wiring, plan, marginal)
 
     for stage in stack.stages:
         if isinstance(stage, FilterStage):
@@ -122,9 +133,16 @@ def restore(stack: Stack, manifest: Manifest) -> Deployment:
             stage.wiring.soft_range,
             kept.parameters,
         )
-        return PlannedQuery(stage.entry, stage.wiring, plan)
+        kind = FORMATS[kept.marginal] if kept.marginal else None
+        marginal = fit_plan(stage.entry.circuit, _marginal(stage), kind) if kind else None
+        return PlannedQuery(stage.entry, stage.wiring, plan, marginal)
 
-    return _deployment(stack, restored)
+    current = manifest.format_version == FORMAT_VERSION
+    return replace(_deployment(stack, restored), exact_queries=current)
+
+
+def _marginal(stage: QueryStage) -> Query:
+    return replace(stage.entry.query, kind="marginal")
 
 
 def _deployment(stack: Stack, plan: Callable[[QueryStage], PlannedQuery]) -> Deployment:

@@ -55,6 +55,8 @@ class QueryPlan(Section):
     placement: Placement
     parameters: dict[str, bool | int] | None = None
     """The format's own, such as the root index. Version 1 kept none: the circuit gives them."""
+    marginal: str | None = None
+    """The format in which a processor answers instead when an input is missing."""
 
 
 class Manifest(Section):

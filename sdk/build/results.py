@@ -85,7 +85,7 @@ def _decode(stack: Stack, output: np.void) -> dict[str, Any]:
             result["posterior"] = float(verdict["probabilities"][prediction])
             result |= {"corrected": best, "corrected_class": stack.classes[best]}
     elif verdict is not None:
-        best = int(verdict["best"])
+        best = max(0, int(verdict["best"]))
         result |= {"prediction": best, "class": stack.classes[best]}
         result["posterior"] = float(verdict["probabilities"][best])
 
@@ -101,11 +101,12 @@ def _decode(stack: Stack, output: np.void) -> dict[str, Any]:
 
 
 def _best(stack: Stack, name: str, stored: np.void) -> str | None:
-    """The likeliest outcome. A lone Boolean competes with its own negation."""
-    entry, best = stack.queries[name], int(stored["best"])
-    index, state = entry.query.outcomes[best]
-    variable, probability = entry.circuit.variables[index], stored["probabilities"][best]
-    if len(entry.labels) == 1 and len(variable.states) == 2 and probability < 0.5:
+    """The likeliest outcome. Builds before version 3 give 0 for a lone Boolean that is false."""
+    entry, best = stack.queries[name], max(0, int(stored["best"]))
+    probability = stored["probabilities"][best]
+    if entry.is_lone_boolean and probability < 0.5:
+        ((index, state),) = entry.query.outcomes
+        variable = entry.circuit.variables[index]
         return f"{variable.name}={variable.states[1 - state]}"
     return entry.labels[best] if probability > 0 else None
 

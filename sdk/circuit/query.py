@@ -7,6 +7,8 @@ from enum import IntEnum
 from typing import Literal, TypeAlias
 
 QueryKind: TypeAlias = Literal["likelihood", "marginal", "posterior", "mpe", "map"]
+NONE = -1
+"""The `best` of a lone Boolean that is more likely false: `NESY_NONE` in C."""
 
 
 @dataclass(frozen=True)

@@ -92,7 +92,7 @@ def _refuse_unanswered(results: list[Result]) -> None:
         raise InputError(
             f"{len(unanswered):,} of {len(results):,} samples have a missing input, which this "
             f"build's number format cannot sum out; the first is sample {unanswered[0]}",
-            hint="build with --format scaled32",
+            hint="build without --format and --evaluator, and leave out the query's `format`",
         )
 
 

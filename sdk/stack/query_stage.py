@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from tinynesy.sdk.circuit import inference
 from tinynesy.sdk.circuit.circuit import MISSING, Circuit, Soft, States
 from tinynesy.sdk.circuit.formats.plan import Plan
-from tinynesy.sdk.circuit.query import Query, Status
+from tinynesy.sdk.circuit.query import NONE, Query, Status
 from tinynesy.sdk.stack.stage import Fields, Flow, Placement, Records, Stage, array, copy_fields
 from tinynesy.sdk.stack.wiring import Wiring
 
@@ -41,6 +41,12 @@ class StackQuery:
     circuit: Circuit
     """The wiring's, or one with more variables after those, which get no evidence."""
 
+    @property
+    def is_lone_boolean(self) -> bool:
+        """Whether it is the posterior of one outcome, which competes with its own negation."""
+        states = [len(self.circuit.variables[v].states) for v, _ in self.query.outcomes]
+        return states == [2]
+
     def evidence(
         self, wiring: Wiring, inputs: Records, outputs: Records
     ) -> tuple[States, Soft | None]:
@@ -55,6 +61,9 @@ class StackQuery:
     def store(self, answers: Records, outputs: Records) -> None:
         stored = outputs["queries"][self.name]
         copy_fields(stored, answers)
+        if self.is_lone_boolean:
+            unlikely = answers["probabilities"][:, 0] < 0.5
+            stored["best"][unlikely & (answers["status"] == Status.OK)] = NONE
         if self.threshold is not None:
             judged = np.isin(answers["status"], (Status.OK, Status.IMPOSSIBLE))
             likely = answers["log_probability"] >= np.float32(self.threshold)
@@ -85,6 +94,13 @@ class QueryStage(Stage):
 @dataclass(frozen=True)
 class PlannedQuery(QueryStage):
     plan: Plan
+    marginal: Plan | None = None
+    """Answers in its place when an input is missing, if `plan` needs them all."""
+
+    @property
+    def error_bound(self) -> float | None:
+        bounds = [plan.error_bound for plan in (self.plan, self.marginal) if plan]
+        return None if None in bounds else max(filter(None, bounds))
 
     @property
     def output_fields(self) -> Fields:
@@ -95,8 +111,11 @@ class PlannedQuery(QueryStage):
         return "fabric" if self.plan.on_fabric else "processor"
 
     def evaluate(self, flow: Flow) -> None:
-        evidence = self.entry.evidence(self.wiring, flow.inputs, flow.outputs)
-        self.entry.store(self.plan.evaluate(*evidence), flow.outputs)
+        states, soft = self.entry.evidence(self.wiring, flow.inputs, flow.outputs)
+        answers = self.plan.evaluate(states, soft)
+        if self.marginal and (rows := answers["status"] == Status.MISSING_INPUT).any():
+            answers[rows] = self.marginal.evaluate(states[rows])
+        self.entry.store(answers, flow.outputs)
 
 
 def widened(circuit: Circuit, states: States, soft: Soft | None) -> tuple[States, Soft | None]:

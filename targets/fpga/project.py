@@ -162,7 +162,8 @@ def _test_states(circuit: Circuit) -> States:
 def _answer_code(job: Job, plan: Plan, queries: list[str]) -> dict[str, str]:
     """The logarithm is taken by the C that every other board uses."""
     stack, member = job.deployment.stack, members(job.deployment.plans)
-    thresholds = {member[name]: stack.queries[name].threshold for name in queries}
+    thresholds = {name: stack.queries[name].threshold for name in queries}
+    planned = job.deployment.planned
     source = render(
         PACKAGE,
         "fabric.c.j2",
@@ -179,7 +180,8 @@ def _answer_code(job: Job, plan: Plan, queries: list[str]) -> dict[str, str]:
             **plan.numbers.macros(),
         },
         queries=[
-            (name, t is not None and c_literal(np.float32(t))) for name, t in thresholds.items()
+            (member[name], t is not None and c_literal(np.float32(t)), planned[name].marginal)
+            for name, t in thresholds.items()
         ],
     )
     headers = (resources.files("tinynesy.targets.c.circuit") / "include").iterdir()

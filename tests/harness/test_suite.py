@@ -80,11 +80,11 @@ def test_without_labels_accuracy_is_skipped_with_the_reason(suite):
     assert "accuracy" not in results.boards["host"].metrics
 
 
-def test_missing_inputs_skip_the_score_that_needs_them_all(suite, project, tmp_path):
+def test_samples_with_missing_inputs_are_scored_too(suite, project, tmp_path):
     data = dict(np.load(project / "data.npz"))
     np.savez(tmp_path / "gaps.npz", big=np.tile([1, 0, -1], SAMPLES // 3), **data)
     board = suite(data=tmp_path / "gaps.npz").boards["host"]
-    assert "no answer for 20 samples: an input is missing" in board.skipped["auroc.likelihood"]
+    assert "auroc.likelihood" in board.metrics
     assert not board.metrics["auroc"].inputs_from_labels
 
 

@@ -18,6 +18,15 @@
 /* The value of an outside input that was not observed. */
 #define NESY_MISSING (-1)
 
+/* The `best` of a posterior of one Boolean that is more likely false. Its `best` is 0 if true. */
+#define NESY_NONE (-1)
+
+static inline int nesy_any_missing(const int8_t *inputs, size_t count) {
+    while (count && inputs[count - 1] != NESY_MISSING)
+        count--;
+    return count != 0;
+}
+
 #define NESY_ARENA_ALIGNMENT 16
 
 /* One of the two shares of a layer. `share` is 0 or 1. */

@@ -8,6 +8,7 @@ from typing import Any
 
 from tinynesy.sdk.build.manifest import Step
 from tinynesy.sdk.circuit.circuit import MISSING
+from tinynesy.sdk.circuit.formats.plan import Plan
 from tinynesy.sdk.network.memory import aligned
 from tinynesy.sdk.stack.query_stage import PlannedQuery, StackQuery
 from tinynesy.sdk.stack.wiring import OutsideInput, Wiring
@@ -20,7 +21,6 @@ from tinynesy.targets.c.stack.stage_code import Emission, StageCode, emit_stage
 
 @emit_stage.register
 def _(stage: PlannedQuery, emission: Emission) -> StageCode:
-    """In the arena: the query's own memory, its answer, the soft evidence, then the states."""
     name, plan, queries = stage.entry.name, stage.plan, emission.deployment.stack.queries
     member, symbol = members(queries)[name], f"{emission.prefix}_query{list(queries).index(name)}"
     steps = (Step(part=stage.part, owner=name, name=name, operator=plan.query.kind.upper()),)
@@ -30,28 +30,46 @@ def _(stage: PlannedQuery, emission: Emission) -> StageCode:
     gathered = not direct or any(q.circuit is not plan.circuit for q in queries.values())
     definitions, declarations = evidence_code(stage.wiring, emission, gathered)
     declarations += outcomes_comment(stage.entry, member)
+    parts = {} if stage.placement == "fabric" else {symbol: plan}
+    parts |= {f"{symbol}_marginal": stage.marginal} if stage.marginal else {}
+    asked = [_ask(stage, each, own, direct, emission) for own, each in parts.items()]
+    ask, marginal = (f"ask_{own}(in, out, arena);" for own in (symbol, f"{symbol}_marginal"))
     if stage.placement == "fabric":
-        return StageCode(steps, 0, report, definitions=definitions, declarations=declarations)
+        lacks = f"nesy_any_missing(in->inputs, {len(stage.wiring.inputs)})"
+        run = [report, *([f"if ({lacks})", f"    {marginal}"] if stage.marginal else [])]
+    else:
+        lacks = f"{stored}.status == NESY_MISSING_INPUT"
+        run = [ask, *([f"if ({lacks})", f"    {marginal}"] if stage.marginal else [])]
+        run += [f"status = nesy_first_fault(status, (int){stored}.status);", report]
+    return StageCode(
+        steps,
+        max((arena for _, arena in asked), default=0),
+        run="\n".join(run),
+        definitions=definitions + "".join(text for text, _ in asked),
+        declarations=declarations,
+    )
 
+
+def _ask(
+    stage: PlannedQuery, plan: Plan, symbol: str, direct: bool, emission: Emission
+) -> tuple[str, int]:
+    """Return a function that answers by one plan, and the size of its arena.
+
+    In the arena: the query's own memory, its answer, the soft evidence, then the states.
+    """
     code = emission.units[symbol] = emit_query(plan, symbol)
     answer = aligned(code.arena_bytes, ARENA_ALIGNMENT)
     soft = answer + aligned(plan.answer_dtype.itemsize, ARENA_ALIGNMENT)
     states = soft + (4 * int(plan.circuit.first_indicator[-1]) if plan.query.soft else 0)
-    definitions += emission.render(
+    text = emission.render(
         "query.c.j2",
         stage=stage,
-        member=member,
+        stored=emission.output(("queries", stage.entry.name)),
         symbol=symbol,
         direct=direct,
         offsets={"answer": answer, "soft": soft, "states": states},
     )
-    return StageCode(
-        steps,
-        states + len(plan.circuit.variables),
-        run=f"status = nesy_first_fault(status, ask_{member}(in, out, arena));\n{report}",
-        definitions=definitions,
-        declarations=declarations,
-    )
+    return text, states + len(plan.circuit.variables)
 
 
 def evidence_code(wiring: Wiring, emission: Emission, gathered: bool = True) -> tuple[str, str]:

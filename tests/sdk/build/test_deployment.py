@@ -32,4 +32,5 @@ def test_a_manifest_of_version_1_gives_the_same_plans(options, tmp_path):
     document = built.manifest.document() | {"format_version": 1}
     del document["plans"]
     (built.folder / "build.json").write_text(json.dumps(document))
-    assert open_build(built.folder).deployment.recorded_plans() == built.manifest.plans
+    plans = {n: p.model_copy(update={"marginal": None}) for n, p in built.manifest.plans.items()}
+    assert open_build(built.folder).deployment.recorded_plans() == plans

@@ -41,9 +41,8 @@ typedef struct {
 } nesy_filter;
 
 static inline nesy_word *nesy_entry(const nesy_filter *filter, nesy_word *state, uint32_t age) {
-    const uint32_t position = state[NESY_OLDEST].bits + age;
-    const uint32_t wrapped = position > filter->lag ? position - filter->lag - 1 : position;
-    return state + filter->ring + wrapped * filter->entry_words;
+    const uint32_t position = (state[NESY_OLDEST].bits + age) % (filter->lag + 1);
+    return state + filter->ring + position * filter->entry_words;
 }
 
 /* Put all belief on the first state, in which no atom has held. The last value is the total. */
@@ -117,7 +116,7 @@ static inline const nesy_word *nesy_smooth(const nesy_filter *filter, nesy_word 
                                            nesy_word *arena) {
     const nesy_word *const entry = nesy_entry(filter, state, 0);
     uint32_t ahead = 0;
-    while (ahead + 1 < state[NESY_HELD].bits &&
+    while (ahead < filter->lag && ahead + 1 < state[NESY_HELD].bits &&
            nesy_entry(filter, state, ahead + 1)[NESY_ENTRY_STATUS].bits != NESY_IMPOSSIBLE)
         ahead++;
     for (uint32_t index = 0; index < filter->chain_count; index++) {

@@ -48,15 +48,12 @@ def test_answers_equal_bayes_rule_on_the_oracles_outputs(pets, tmp_path):
         assert result["cost"].keys() == {"unit", "network", "circuit"}
         status = result["queries"]["likelihood"]["status"]
         seen.add((status, result.get("consistent")))
-        if w == -1:
-            assert status == "missing_input"
-            assert not result.keys() & {"log_likelihood", "consistent"}
-        elif joint[predicted] == 0:
+        if joint[predicted] == 0:
             assert (status, result["consistent"]) == ("impossible", False)
         else:
             assert result["log_likelihood"] == pytest.approx(np.log(joint[predicted]), abs=1e-5)
             assert result["consistent"] == (np.log(joint[predicted]) >= -3)
-    assert seen >= {("ok", True), ("ok", False), ("missing_input", None)}
+    assert seen >= {("ok", True), ("ok", False)}
 
 
 def test_independent_outputs_weigh_both_states_of_each_variable(tmp_path):
@@ -115,13 +112,13 @@ def test_one_wrong_weight_fails_the_self_test(pets, tmp_path):
         open_build(reseal(library.parent)).open().self_test()
 
 
-def test_a_rooted_build_answers_a_missing_input_with_an_error(tmp_path):
+def test_a_missing_input_gets_a_marginal_unless_a_rooted_format_was_named(tmp_path):
     (tmp_path / "pets.bif").write_text(BIF)
     (tmp_path / "rows.csv").write_text("Pet,wings,home\ncat,no,land\ncat,?,land\n")
-    sdk("build", "pets.bif", "--board", "host", cwd=tmp_path)
+    sdk("build", "pets.bif", "--board", "host", "--format", "root32", cwd=tmp_path)
     refused = sdk("run", "--input", "rows.csv", cwd=tmp_path, status=2)
-    assert "--format scaled32" in refused.stderr
-    sdk("build", "pets.bif", "--board", "host", "--format", "scaled32", cwd=tmp_path)
+    assert "without --format" in refused.stderr
+    assert "root32" in sdk("build", "pets.bif", "--board", "host", cwd=tmp_path).stdout
     results = sdk_json("run", "--input", "rows.csv", cwd=tmp_path)["results"]
     assert [r["log_likelihood"] for r in results] == pytest.approx(np.log([0.38, 0.4]), abs=1e-6)
 

@@ -124,8 +124,20 @@ def test_a_bad_input_says_so_and_counts_as_no_evidence(tmp_path):
     assert np.delete(bad, 1).tobytes() == np.delete(missing, 1).tobytes()
 
 
+@pytest.mark.parametrize("over_time", [False, True])
+def test_a_lone_boolean_that_is_more_likely_false_is_not_the_best(over_time, tmp_path):
+    write_stream(tmp_path, "wet:0.15. drip:0.8 :- wet. drip:0.1 :- not wet.", ["drip"], ["wet"])
+    if not over_time:
+        project = tmp_path / "nesy.toml"
+        project.write_text(project.read_text().replace("[stream]\nlag = 0\n", ""))
+    _, found = run_rows(tmp_path, [[1], [0], [-1]])
+    assert found["now"]["probabilities"][:, 0] == pytest.approx([24 / 41, 2 / 53, 0.15])
+    assert found["now"]["best"].tolist() == [0, -1, -1]
+
+
 APPLICATION = r"""
 #include <stdio.h>
+#include <stdlib.h>
 #include "nesy.h"
 static _Alignas(NESY_ARENA_ALIGNMENT) uint8_t arena[NESY_ARENA_BYTES];
 static nesy_output out;
@@ -140,12 +152,19 @@ int main(void) {
     show(nesy_flush(&copy, &out, arena));
     show(nesy_flush(&copy, &out, arena));
     show(nesy_run(&drip, &out, arena));
+    for (int round = 0; round < 2000; round++) {
+        for (int i = 0; i < 1 << round % 8; i++)
+            ((uint8_t *)&state)[(size_t)rand() % sizeof state] = (uint8_t)rand();
+        nesy_step(&state, &drip, &out, arena);
+        if (round % 3 == 0)
+            nesy_flush(&state, &out, arena);
+    }
     return nesy_step(NULL, &drip, &out, arena) != NESY_BAD_ARGUMENT;
 }
 """
 
 
-def test_an_application_owns_the_state(tmp_path):
+def test_an_application_owns_the_state_and_may_damage_it(tmp_path):
     write_stream(tmp_path, UMBRELLA, ["drip"], ["wet"], lag=1)
     sources = build(tmp_path, "host", BuildOptions(compile=False), tmp_path / "out").folder / "src"
     (sources / "main.c").write_text(APPLICATION)

@@ -43,7 +43,8 @@ def test_every_kind_of_evidence_gets_the_models_answer(pets, device):
     records = seeded_records(pets.stack, 300)
     records["inputs"] = np.random.default_rng(0).integers(-2, 4, records["inputs"].shape)
     answers = assert_bit_exact(pets, device, records)["queries"]["likelihood"]
-    assert set(answers["status"].tolist()) == set(Status) - {Status.PENDING}
+    assert set(answers["status"].tolist()) == {Status.OK, Status.IMPOSSIBLE, Status.BAD_STATE}
+    assert Status.OK in answers["status"][(records["inputs"] == -1).any(axis=1)]
 
 
 def test_a_batch_longer_than_the_buffers_is_split(pets, device):
