@@ -9,62 +9,96 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tinynesy.sdk.data.columns import Column
+from tinynesy.sdk.data.columns import Column, Columns
 from tinynesy.sdk.data.pictures import Shape, read_pictures, resized
-from tinynesy.sdk.data.recordings import clips
+from tinynesy.sdk.data.ranges import ambiguous_bytes, check_range, look_real, real_range
+from tinynesy.sdk.data.recordings import read_clips
 from tinynesy.sdk.frontend.camera import Camera
 from tinynesy.sdk.frontend.front_end import FrontEnd, SignalFrontEnd
+from tinynesy.sdk.frontend.spectrum import Spectrum
 from tinynesy.sdk.network.graph import Tensor
+from tinynesy.sdk.network.metadata import InputLayout
 from tinynesy.sdk.stack.front_end_stage import FrontEndStage
 from tinynesy.sdk.stack.network_stage import StackNetwork
-from tinynesy.sdk.support.errors import InputError, warn
+from tinynesy.sdk.stack.stack import Stack
+from tinynesy.sdk.stack.stage import Records
+from tinynesy.sdk.support.errors import InputError, Notice, show_notices
 
 TRIED_WINDOWS = 32
-CLIPPED_SHARE = 0.05  # more saturated values than this point to a wrong mean or std
-FEW_STEPS = 2  # and so does a whole file that spans no more steps than this
 
 
-def batch(place: str, column: Column, shape: Shape) -> NDArray[Any]:
-    """Return a column's numbers as `[sample, *shape]`, in the type that they were saved in."""
+def store_tensors(
+    stack: Stack, columns: Columns, source: str, records: Records
+) -> tuple[Notice, ...]:
+    """Fill the input records' tensors, and the windows of their front ends."""
+    notices: tuple[Notice, ...] = ()
+    for name, part in stack.networks.items():
+        for index, key in list(enumerate(part.sources))[bool(part.front_end) :]:
+            rows, more = tensor_rows(f"{source}: {key}", columns.tensor(key), part, index)
+            records["networks"][name][f"input{index}"] = rows
+            notices += more
+    for stage in stack.front_ends:
+        place = f"{source}: {stage.source}"
+        cut, more = read_windows(place, columns.tensor(stage.source), stage.front_end)
+        stage.store(cut, records)
+        notices += more + _check_features(place, cut, stage)
+    return notices
+
+
+def batch(
+    place: str, column: Column, shape: Shape, layout: InputLayout | None = None
+) -> NDArray[Any]:
+    """Return a column's numbers as `[sample, *shape]`, in the type that they were saved in.
+
+    Arrays lie as the original model takes them. Channels at the other end are accepted only if
+    the array does not fit that way, so equal dimensions never change how it is read.
+    """
     values = read_pictures(column.files(), shape) if column.folder else column.values
     if values.dtype.kind not in "biuf":
         raise InputError(f"{place} holds {values.dtype.name} values, not numbers")
-    if fitted_shape(values.shape[1:], shape) is None and _has_channels_first(values, shape):
-        warn(f"{place} has its channels first, as in PyTorch; they are moved to the end")
-        values = np.moveaxis(values, 1, -1)
-    if fitted_shape(values.shape[1:], shape) is None:
-        pictures = resized(values, shape)
-        values = values if pictures is None else pictures
-    if (fitted := fitted_shape(values.shape[1:], shape)) is None:
-        raise InputError(
-            f"{place} has the shape {list(values.shape)}, and the network takes samples of "
-            f"{list(shape[1:] or shape)}",
-            hint="the first dimension counts samples, and channels come last",
-        )
-    return values.reshape(len(values), *fitted)
+    as_stored = tuple(range(len(shape)))
+    if layout and not column.folder:
+        orders = [layout.order, as_stored]
+    else:
+        orders = [as_stored, (0, *as_stored[2:], 1)][: 1 + (len(shape) > 2)]
+    originals = [[shape[order.index(axis)] for axis in as_stored] for order in orders]
+    for order, original in zip(orders, originals, strict=True):
+        if (fitted := fitted_shape(values.shape[1:], original)) is not None:
+            return values.reshape(len(values), *fitted).transpose(0, *(n + 1 for n in order))
+    is_sequence = layout and {"length", "time"} & set(layout.axes)
+    if not is_sequence and (pictures := resized(values, shape)) is not None:
+        return pictures.reshape(len(values), *fitted_shape(pictures.shape[1:], shape) or ())
+    taken = originals[0][1:] if len(shape) > 1 and originals[0][0] == 1 else originals[0]
+    raise InputError(
+        f"{place} has the shape {list(values.shape)}, and the network takes samples of {taken}",
+        hint="the first dimension counts samples" + ("" if layout else ", and channels come last"),
+    )
 
 
-def windows(place: str, column: Column, front_end: FrontEnd) -> NDArray[Any]:
+def read_windows(
+    place: str, column: Column, front_end: FrontEnd
+) -> tuple[NDArray[Any], tuple[Notice, ...]]:
     """Return what a front end is given at each step."""
     if isinstance(front_end, SignalFrontEnd):
-        return clips(column, front_end)
+        return read_clips(column, front_end)
     assert isinstance(front_end, Camera)
     if column.values.dtype == np.uint16:
-        return front_end.windows(column.values)
-    shape = (*front_end.frame[::-1], 1 if front_end.format == "grey" else 3)
-    return front_end.windows(batch(place, column, shape))
+        return front_end.windows(column.values), ()
+    shape = (1, *front_end.frame[::-1], 1 if front_end.format == "grey" else 3)
+    return front_end.windows(batch(place, column, shape)[:, 0]), ()
 
 
-def warn_of_range(place: str, given: NDArray[Any], stage: FrontEndStage) -> None:
+def _check_features(place: str, given: NDArray[Any], stage: FrontEndStage) -> tuple[Notice, ...]:
     """Try some windows, since a wrong unit, mean or std would saturate unseen on the device."""
     part, tensor = stage.network, stage.network.inputs[0]
-    if not stage.spans_pixels:
-        features = stage.front_end.window_features(given[:: len(given) // TRIED_WINDOWS + 1])
-        _quantize(place, normalized(place, features, part.mean, part.std), tensor)
-
-
-def _has_channels_first(values: NDArray[Any], shape: Shape) -> bool:
-    return values.ndim > 2 and (*values.shape[2:], values.shape[1]) == tuple(shape[1:])
+    if stage.spans_pixels:
+        return ()
+    features = stage.front_end.window_features(given[:: len(given) // TRIED_WINDOWS + 1])
+    real = normalized(place, features, part.mean, part.std)
+    if isinstance(stage.front_end, Spectrum):
+        # Silence lies below any range, and rightly counts as the quietest sound.
+        real = real[real >= real_range(tensor)[0]]
+    return check_range(place, real, tensor)
 
 
 def fitted_shape(given: Sequence[int], wanted: Shape) -> list[int] | None:
@@ -96,55 +130,50 @@ def normalized(
     return real
 
 
-def preprocess(place: str, column: Column, part: StackNetwork, tensor: Tensor) -> NDArray[Any]:
-    """Return a batch as rows of the tensor's own type: normalised, then quantised."""
-    values = batch(place, column, tensor.shape)
-    scaled = part.mean is not None or part.std is not None
-    if values.dtype == np.int8 and scaled:
-        raise InputError(
-            f"{place} is int8, so it may be quantised already, and the project sets mean or std",
-            hint="save network inputs as .npy, which is taken raw, and measurements as float",
-        )
-    pixels = values.dtype == np.uint8 and part.spans_pixels(tensor)
-    if not (pixels or values.dtype == tensor.dtype == np.int8):
-        real = normalized(place, values, part.mean, part.std)
-        return _quantize(place, real.reshape(len(values), -1), tensor)
-    if not column.folder and look_real(values, tensor):
-        taken = "pixels from 0 to 255" if pixels else "quantised already"
-        warn(
-            f"{place} holds {values.dtype.name} from {values.min()} to {values.max()} only, and "
-            f"they are taken to be {taken}",
-            hint="if they are the values that the network was trained on, "
-            + ("set std = 1 in nesy.toml" if pixels else "save them as float"),
-        )
-    rows = values.reshape(len(values), -1)
-    return rows if rows.dtype == tensor.dtype else (rows ^ 0x80).view(np.int8)
-
-
-def look_real(values: NDArray[Any], tensor: Tensor) -> bool:
-    """Return whether bytes all lie in a narrow real range, as counts and 0/1 features would."""
-    low, high = _real_range(tensor)
-    inside = low - tensor.scale <= values.min() < values.max() <= high + tensor.scale
-    return bool(inside and high - low < 128)
-
-
-def _real_range(tensor: Tensor) -> tuple[float, float]:
-    limits = np.iinfo(tensor.dtype)
-    low, high = ((q - tensor.zero_point) * tensor.scale for q in (limits.min, limits.max))
-    return low, high
-
-
-def _quantize(place: str, real: NDArray[np.float32], tensor: Tensor) -> NDArray[Any]:
-    """`nesy_quantize_input` in the generated C is the twin."""
+def tensor_rows(
+    place: str, column: Column, part: StackNetwork, index: int
+) -> tuple[NDArray[Any], tuple[Notice, ...]]:
+    """Return a batch as rows of an input's own type: normalised, then quantised."""
+    tensor = part.inputs[index]
+    values = batch(place, column, tensor.shape, part.network.layouts[index])
+    given, scaled = values.reshape(len(values), -1), part.mean is not None or part.std is not None
+    maybe_stored = values.dtype == tensor.dtype == np.int8
+    if (maybe_stored and not scaled) or (values.dtype == np.uint8 and part.spans_pixels(tensor)):
+        if not column.folder and look_real(values, tensor):
+            raise ambiguous_bytes(place, values, tensor)
+        return given if given.dtype == tensor.dtype else (given ^ 0x80).view(np.int8), ()
+    real = normalized(place, values, part.mean, part.std).reshape(given.shape)
     if tensor.dtype.kind == "f":
-        return real
-    limits, (low, high) = np.iinfo(tensor.dtype), _real_range(tensor)
-    steps = np.rint(real / np.float32(tensor.scale)) + tensor.zero_point
-    clipped = np.count_nonzero((steps < limits.min - 1) | (steps > limits.max + 1)) / steps.size
-    ending = f"the network's range, {low:.4g} to {high:.4g}; check mean and std in nesy.toml"
-    if clipped > CLIPPED_SHARE:
-        warn(f"{place}: {clipped:.0%} of the values fall outside {ending}")
-    elif np.ptp(steps) <= FEW_STEPS and real.min() < real.max():
-        warn(f"{place}: the values, {real.min():.4g} to {real.max():.4g}, hardly use {ending}")
-    quantized: NDArray[Any] = np.clip(steps, limits.min, limits.max).astype(tensor.dtype)
-    return quantized
+        return real, ()
+    rows = _quantize(real, tensor)
+    if maybe_stored:
+        # Only the two settings that `ambiguous_bytes` offers say which they are.
+        counts = np.array_equal(real, given) and look_real(values, tensor)
+        if not (counts or np.array_equal(rows, given)):
+            raise InputError(
+                f"{place} is int8, so it may be quantised already, and the network has a mean or "
+                "a std",
+                hint="save network inputs as .npy, which is taken raw, and measurements as float",
+            )
+    return rows, check_range(place, real, tensor)
+
+
+def _quantize(real: NDArray[np.float32], tensor: Tensor) -> NDArray[Any]:
+    """`nesy_NAME_input0_from_value` in the generated C is the twin."""
+    limits, steps = np.iinfo(tensor.dtype), np.rint(real / np.float32(tensor.scale))
+    stored: NDArray[Any] = np.clip(steps + tensor.zero_point, limits.min, limits.max)
+    return stored.astype(tensor.dtype)
+
+
+def preprocess(place: str, column: Column, part: StackNetwork, tensor: Tensor) -> NDArray[Any]:
+    return tensor_rows(place, column, part, part.inputs.index(tensor))[0]
+
+
+def windows(place: str, column: Column, front_end: FrontEnd) -> NDArray[Any]:
+    cut, notices = read_windows(place, column, front_end)
+    show_notices(notices)
+    return cut
+
+
+def warn_of_range(place: str, given: NDArray[Any], stage: FrontEndStage) -> None:
+    _check_features(place, given, stage)

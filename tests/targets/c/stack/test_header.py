@@ -26,7 +26,6 @@ def header(folder):
     return built, (built.folder / "src/nesy.h").read_text("utf-8")
 
 
-@pytest.mark.filterwarnings("ignore:.*check mean and std")
 @pytest.mark.parametrize(
     ("kind", "scale", "zero_point", "keys"),
     [
@@ -37,7 +36,10 @@ def header(folder):
         ("float32", None, None, "std = 255"),
     ],
 )
-def test_the_header_stores_a_sensors_value_as_the_sdk_does(tmp_path, kind, scale, zero_point, keys):
+def test_the_header_stores_a_sensors_value_as_the_sdk_does(
+    tmp_path, kind, scale, zero_point, keys, monkeypatch
+):
+    monkeypatch.setattr("tinynesy.sdk.data.preprocessing.check_range", lambda *_: ())
     m = ModelBuilder()
     x = m.input((1, 16, 16, 3), kind, scale=scale, zero_point=zero_point)
     x = x if kind == "int8" else m.operator("QUANTIZE", [x], m.shape(x))
