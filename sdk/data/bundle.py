@@ -6,7 +6,9 @@ import posixpath
 from dataclasses import dataclass
 from pathlib import Path
 
-from tinynesy.sdk.data.schema import MEDIA, media_files
+from tinynesy.sdk.data.edge_impulse import label_files
+from tinynesy.sdk.data.folders import media_files
+from tinynesy.sdk.data.schema import JSON, MEDIA
 from tinynesy.sdk.support.files import read_text
 from tinynesy.sdk.tables.cells import name_matcher
 from tinynesy.sdk.tables.records import split_records
@@ -24,8 +26,13 @@ class Bundle:
 def bundle(path: Path, name: str) -> Bundle:
     """Lay out a data file or folder under another name. No file's content changes."""
     if path.is_dir():
-        files = (file for medium in MEDIA for file in media_files(path, medium))
+        files = [file for medium in MEDIA for file in media_files(path, medium)]
+        files += [file.relative_to(path).as_posix() for file in label_files(path)]
         return Bundle(name, {f"{name}/{file}": path / file for file in files})
+    if path.suffix.lower() == JSON:
+        # A sample keeps its name, which gives its label or finds it.
+        base = "" if name == path.name else Path(name).stem + "/"
+        return Bundle(base + path.name, {base + f.name: f for f in [path, *label_files(path)]})
     named = _named_files(path) if path.suffix.lower() in TABLE_SUFFIXES else []
     # A table that names ../a.png goes one folder down, so that a.png stays inside the copy.
     depths = (posixpath.normpath(file).split("/").count("..") for file in named)

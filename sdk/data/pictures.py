@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import warnings
 from collections.abc import Sequence
 from pathlib import Path
@@ -60,11 +61,28 @@ def _read(path: Path, shape: Shape) -> NDArray[np.uint8]:
         with opened:
             if opened.width * opened.height > MAX_PICTURE_PIXELS:
                 raise InputError(f"{path} has more than {MAX_PICTURE_PIXELS:,} pixels, the limit")
-            if opened.mode == "F":
-                raise InputError(f"{path} has float pixels", hint="put them in an .npz file")
+            _check_depth(path, opened)
             return _fit(ImageOps.exif_transpose(opened), shape)
     except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
         raise InputError(f"{path} cannot be read as a picture: {error}") from None
+
+
+def _check_depth(path: Path, picture: Any) -> None:
+    """Refuse a picture of more than 8 bits if it does not say which value is white."""
+    hint = "save it with 8 bits, or put the values in an .npz file"
+    if picture.mode == "F" or (picture.mode == "I" and picture.format not in ("PNG", "PPM")):
+        raise InputError(f"{path} has signed or 32-bit pixels, so white is unknown", hint=hint)
+    # Of 16-bit colour, Pillow keeps the high bytes, and only its plan for decoding tells.
+    grey = picture.mode.startswith("I")
+    if not grey and not re.search(r";16|65535", str([tile[3] for tile in picture.tile])):
+        return
+    values = np.asarray(picture if grey else picture.convert("RGB"))
+    # A dark picture that was widened from 8 bits has low bytes that are 0, or like the high ones.
+    widened = grey and ((values % 256 == 0) | (values % 257 == 0)).all()
+    if values.max() < (1 << 12 if grey else 1 << 4) and not widened:
+        raise InputError(
+            f"{path} has 16-bit pixels that all fit in 12 bits, so white is unknown", hint=hint
+        )
 
 
 def _fit(picture: Any, shape: Shape) -> NDArray[np.uint8]:

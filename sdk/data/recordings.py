@@ -6,7 +6,7 @@ A clip is a recording that is one step: a file that a table's row names, or a ro
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -15,16 +15,29 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tinynesy.sdk.data.arrays import MAX_ARRAY_BYTES, read_npz
-from tinynesy.sdk.data.columns import Column, Columns, read_columns
-from tinynesy.sdk.data.schema import LABELS, SEQUENCE, SOUNDS, TIME, Role, Schema, medium_of
-from tinynesy.sdk.data.sounds import read_wav
-from tinynesy.sdk.data.timing import check_times, clock_seconds
+from tinynesy.sdk.data.columns import Column, Columns
+from tinynesy.sdk.data.edge_impulse import Spans, span_labels
+from tinynesy.sdk.data.readers import read_columns, sample_columns
+from tinynesy.sdk.data.schema import (
+    JSON,
+    LABELS,
+    RISING,
+    SEQUENCE,
+    SOUNDS,
+    SPANS,
+    TIME,
+    Role,
+    Schema,
+    medium_of,
+)
+from tinynesy.sdk.data.sounds import read_sound
+from tinynesy.sdk.data.timing import checked_rows
 from tinynesy.sdk.frontend.front_end import SignalFrontEnd
 from tinynesy.sdk.frontend.spectrum import Spectrum
 from tinynesy.sdk.stack.stage import sequences
-from tinynesy.sdk.support.errors import InputError, Notice, show_notices
+from tinynesy.sdk.support.errors import InputError, Notice
 from tinynesy.sdk.support.files import show_bytes
-from tinynesy.sdk.tables.cells import as_number, is_missing, match_name
+from tinynesy.sdk.tables.cells import as_number, is_missing
 from tinynesy.sdk.tables.table import TABLE_SUFFIXES
 
 MOST_CHANNELS_OF_SOUND = 8  # a wider array of sound is a batch of clips
@@ -54,13 +67,7 @@ def read_steps(schema: Schema, path: Path, limit: int | None = None) -> Columns:
         window = max(front_end.window for front_end in schema.signals.values())
         raise InputError(f"{path} holds no recording as long as a window, {window:,} samples")
     whole = parts[0] if len(parts) == 1 else _joined(path, parts)
-    return replace(whole, notices=tuple(dict.fromkeys(notices)))
-
-
-def clips(column: Column, front_end: SignalFrontEnd) -> NDArray[Any]:
-    windows, notices = read_clips(column, front_end)
-    show_notices(notices)
-    return windows
+    return replace(whole, notices=_once(notices))
 
 
 def read_clips(
@@ -71,114 +78,125 @@ def read_clips(
     is_cut = column.values.shape == shape and column.values.dtype == front_end.sample_type
     if is_cut and np.isfinite(column.values.sum(dtype=np.float64)):
         return column.values, ()
-    windows, long = np.empty(shape, front_end.sample_type), []
+    windows = np.empty(shape, front_end.sample_type)
+    notices: list[Notice] = []
+    schema = Schema({front_end.data_name: medium_of(front_end)}, partial=True)
     for row, source in enumerate(column.files() if column.folder else column.values):
-        place = str(source) if column.folder else column.place(row)
-        signal = _file_signal(source, front_end) if isinstance(source, Path) else source
-        samples = front_end.samples(signal, place)
+        if isinstance(source, Path):
+            recording, place = _read_recording(schema, source), str(source)
+            samples = recording.tensor(front_end.data_name).values
+            notices += recording.notices
+        else:
+            samples = front_end.samples(source, place := column.place(row))
         if len(samples) != front_end.window and not isinstance(front_end, Spectrum):
             raise InputError(
                 f"{place} has {len(samples):,} samples, and a step takes {front_end.window:,}",
                 hint="a row is one step; longer recordings go in a folder, or one table of samples",
             )
         windows[row] = front_end.clip(samples)
-        long += [place] * (len(samples) > front_end.window)
-    if long:
-        others = f", and so are {len(long) - 1:,} more rows" * (len(long) > 1)
-        notice = Notice(
-            f"{long[0]} is longer than a window of {front_end.window / front_end.rate:g} s"
-            f"{others}; a row is one step, so the loudest part is used"
-        )
-        return windows, (notice,)
-    return windows, ()
+        if len(samples) > front_end.window:
+            message = f"{place} is longer than a window of {front_end.window / front_end.rate:g} s"
+            notices.append(Notice(message, "a row is one step, so the loudest part is used"))
+    return windows, _once(notices)
+
+
+def _once(notices: Iterable[Notice]) -> tuple[Notice, ...]:
+    """Keep the first of the notices that have one hint, since a folder may give thousands."""
+    kinds: dict[str, list[Notice]] = {}
+    for notice in dict.fromkeys(notices):
+        kinds.setdefault(notice.hint or notice.message, []).append(notice)
+    return tuple(
+        replace(first, message=first.message + f" (and {len(rest):,} more like it)" * bool(rest))
+        for first, *rest in kinds.values()
+    )
 
 
 def _parts(schema: Schema, path: Path) -> Iterator[Columns]:
     """Yield the steps of each recording, or else all the clips at once."""
     if path.suffix.lower() == ".npz" and (named := _named_recordings(schema, path)):
-        yield from named
+        for recording in named:
+            yield from _cut(schema, recording)
     elif path.is_dir() or path.suffix.lower() in SOUNDS.suffixes:
         listing, (name, *_) = read_columns(schema, path), schema.signals
         yield Columns(0, {}, notices=listing.notices)
+        labels, spans = listing.by_role.get(LABELS), listing.by_role.get(SPANS)
         for row, file in enumerate(listing.tensor(name).files()):
-            for part in _file_steps(schema, name, file):
-                inherited = listing.take(np.full(part.count, row)).by_role
-                yield Columns(
-                    part.count, {**inherited, **part.by_role}, listing.subfolders, part.notices
+            recording = _read_recording(schema, file)
+            if spans and not isinstance(spans.values[row], str):
+                recording = _with_spans(recording, spans.values[row], spans.place(row))
+            for part in _cut(schema, recording):
+                inherited = {LABELS: labels.take(np.full(part.count, row))} if labels else {}
+                yield replace(
+                    part, by_role=inherited | dict(part.by_role), subfolders=listing.subfolders
                 )
+    elif as_samples := _as_recording(schema, columns := read_columns(schema, path), path):
+        yield from _cut(schema, as_samples)
     else:
-        columns = read_columns(schema, path)
-        signals = _signals(schema, columns, path)
-        yield from _cut(schema, columns, signals) if signals else [columns]
+        yield replace(
+            columns, by_role={r: c for r, c in columns.by_role.items() if r.kind != RISING}
+        )
+
+
+def _with_spans(recording: Columns, spans: Spans, place: str) -> Columns:
+    labels = Column(span_labels(spans, recording.count), lambda row: f"{place}: sample {row:,}")
+    return replace(recording, by_role={**recording.by_role, LABELS: labels})
 
 
 def _named_recordings(schema: Schema, path: Path) -> list[Columns]:
     """An archive that has none of the model's names may hold a recording in each array."""
     arrays, (name, front_end) = read_npz(path), next(iter(schema.signals.items()))
-    if len(schema.tensors) > 1 or any(match_name(key, schema.names) for key in arrays):
+    if len(schema.tensors) > 1 or any(map(schema.role, arrays)):
         return []
     places = {f"{path}: {key}": values for key, values in arrays.items()}
-    signals = {place: front_end.samples(values, place) for place, values in places.items()}
     return [
-        part for place, signal in signals.items() for part in _bare(schema, name, signal, place)
+        _bare(name, front_end.samples(values, place), place) for place, values in places.items()
     ]
 
 
-def _file_steps(schema: Schema, name: str, file: Path) -> Iterator[Columns]:
-    if file.suffix.lower() in SOUNDS.suffixes:
-        return _bare(schema, name, _file_signal(file, schema.signals[name]), str(file))
-    return _cut(schema, *_recording(schema, file))
-
-
-def _file_signal(file: Path, front_end: SignalFrontEnd) -> NDArray[Any]:
-    if file.suffix.lower() not in TABLE_SUFFIXES:
-        return front_end.samples(read_wav(file, front_end))
-    name = front_end.data_name
-    return _recording(Schema({name: medium_of(front_end)}, partial=True), file)[1][name]
-
-
-def _recording(schema: Schema, file: Path) -> tuple[Columns, dict[str, NDArray[Any]]]:
-    columns = read_columns(schema, file)
-    if not (signals := _signals(schema, columns, file)):
+def _read_recording(schema: Schema, file: Path) -> Columns:
+    if (suffix := file.suffix.lower()) not in (JSON, *TABLE_SUFFIXES):
+        name, front_end = next(iter(schema.signals.items()))
+        sound, notices = read_sound(file, front_end)
+        return replace(_bare(name, sound, str(file)), notices=notices)
+    columns = sample_columns(schema, file) if suffix == JSON else read_columns(schema, file)
+    if (recording := _as_recording(schema, columns, file)) is None:
         raise InputError(f"{file} is not a recording, with a row for each sample")
-    return columns, signals
+    return recording
 
 
-def _bare(schema: Schema, name: str, signal: NDArray[Any], place: str) -> Iterator[Columns]:
-    return _cut(
-        schema,
-        Columns(len(signal), {Role("tensor", name): Column(signal, lambda _: place)}),
-        {name: signal},
-    )
+def _bare(name: str, signal: NDArray[Any], place: str) -> Columns:
+    return Columns(len(signal), {Role("tensor", name): Column(signal, lambda _: place)})
 
 
-def _signals(schema: Schema, columns: Columns, path: Path) -> dict[str, NDArray[Any]]:
-    """Return each front end's `[sample, channel]`, or nothing if the rows are clips."""
-    signals = {}
+def _as_recording(schema: Schema, columns: Columns, path: Path) -> Columns | None:
+    """Return the rows with each tensor as `[sample, channel]`, or None if they are clips."""
+    signals, times = {}, [c for role, c in columns.by_role.items() if role.kind in (TIME, RISING)]
     for name, front_end in schema.signals.items():
         column = columns.by_role.get(Role("tensor", name))
         if column is None:
             channels = [columns.by_role[Role("channel", key)] for key in schema.channels(name)]
-            signals[name] = front_end.samples(_numbers(channels), str(path))
+            signals[name] = front_end.samples(_numbers(channels, times), str(path))
         elif column.folder and as_number(column.values[0]) is not None:
-            values = _numbers([column])
+            values = _numbers([column], times)
             counts = abs(values).max() > 1 and (values == np.rint(values)).all()
             signals[name] = front_end.samples(values.astype(int) if counts else values, str(path))
         elif not column.folder and _is_signal(column.values, front_end):
             signals[name] = front_end.samples(column.values, f"{path}: {name}")
+    if not signals:
+        return None
     rates = {schema.signals[name].rate for name in signals}
-    if signals and (len(signals) < len(schema.tensors) or len(rates) > 1):
+    if len(signals) < len(schema.tensors) or len(rates) > 1:
         raise InputError(
             f"{path} has a row for each sample, which cannot give all of "
             + ", ".join(schema.tensors),
             hint="give a table with a row for each step, and a file for each of them in it",
         )
-    if signals and (times := columns.by_role.get(TIME)):
-        is_number = times.values.dtype.kind in "iuf" or as_number(times.values[0]) is not None
-        ticks = _numbers([times])[:, 0] if is_number else clock_seconds(times)
-        for rows in _stretches(columns):
-            check_times(times.take(np.arange(rows.start, rows.stop)), ticks[rows], min(rates))
-    return signals
+    place = next(iter(columns.by_role.values())).place
+    by_role = {r: c for r, c in columns.by_role.items() if r.kind not in ("channel", TIME, RISING)}
+    by_role |= {Role("tensor", name): Column(signal, place) for name, signal in signals.items()}
+    rows, notices = checked_rows(columns, np.hstack(list(signals.values())), rates.pop())
+    recording = Columns(columns.count, by_role, notices=(*columns.notices, *notices))
+    return recording.take(rows) if len(rows) < columns.count else recording
 
 
 def _is_signal(values: NDArray[Any], front_end: SignalFrontEnd) -> bool:
@@ -187,7 +205,7 @@ def _is_signal(values: NDArray[Any], front_end: SignalFrontEnd) -> bool:
     return values.ndim <= 2
 
 
-def _numbers(columns: Sequence[Column]) -> NDArray[np.float64]:
+def _numbers(columns: Sequence[Column], times: Sequence[Column]) -> NDArray[np.float64]:
     """Return `[row, column]`. One cell that can only have a decimal comma settles it for all."""
     for column in columns:
         if column.values.ndim != 1:
@@ -198,7 +216,9 @@ def _numbers(columns: Sequence[Column]) -> NDArray[np.float64]:
             return values
     except ValueError:
         pass
-    commas = any(_DECIMAL_COMMA.fullmatch(str(cell)) for c in columns for cell in c.values)
+    commas = any(
+        _DECIMAL_COMMA.fullmatch(str(cell)) for c in [*columns, *times] for cell in c.values
+    )
 
     def parse(text: str) -> float:
         if is_missing(text):
@@ -210,27 +230,23 @@ def _numbers(columns: Sequence[Column]) -> NDArray[np.float64]:
     return np.column_stack([column.parse(parse, np.float64) for column in columns])
 
 
-def _stretches(columns: Columns) -> list[slice]:
-    return sequences(columns.starts(), columns.count)
+def _cut(schema: Schema, columns: Columns) -> Iterator[Columns]:
+    """Yield each sequence's steps, and the notices in parts that have none.
 
-
-def _cut(
-    schema: Schema, columns: Columns, signals: Mapping[str, NDArray[Any]]
-) -> Iterator[Columns]:
-    """A step has the label of most of its samples, and the outside inputs of its last."""
-    front_end = schema.signals[next(iter(signals))]
-    place = next(iter(columns.by_role.values())).place
-    kept = {
-        r: c for r, c in columns.by_role.items() if r.kind not in ("channel", "tensor", TIME.kind)
-    }
+    A step has the label of most of its samples, and the outside inputs of its last.
+    """
+    name, front_end = next(iter(schema.signals.items()))
+    place = columns.tensor(name).place
+    kept = {role: column for role, column in columns.by_role.items() if role.kind != "tensor"}
     yield Columns(0, {}, notices=columns.notices)
-    for rows in _stretches(columns):
+    for rows in sequences(columns.starts(), columns.count):
         count = rows.stop - rows.start
         short = count < front_end.window
         if short and not isinstance(front_end, Spectrum):
             notice = Notice(
                 f"{place(rows.start)}: this recording is left out, since its {count:,} samples "
-                f"do not fill a window of {front_end.window:,}"
+                f"do not fill a window of {front_end.window:,}",
+                hint="a device would take no step on it",
             )
             yield Columns(0, {}, notices=(notice,))
             continue
@@ -241,12 +257,10 @@ def _cut(
         steps = {role: column.take(lasts) for role, column in kept.items()}
         if LABELS in kept:
             steps[LABELS] = kept[LABELS].take(_typical_rows(kept[LABELS].values, firsts, lasts))
-        for name, signal in signals.items():
-            cutter = schema.signals[name]
-            windows = cutter.clip(signal[rows])[None] if short else cutter.windows(signal[rows])
-            steps[Role("tensor", name)] = replace(
-                Column(signal, place).take(firsts), values=windows
-            )
+        for name, cutter in schema.signals.items():
+            signal = columns.tensor(name).values[rows]
+            windows = cutter.clip(signal)[None] if short else cutter.windows(signal)
+            steps[Role("tensor", name)] = replace(columns.tensor(name).take(firsts), values=windows)
         yield Columns(len(firsts), steps)
 
 

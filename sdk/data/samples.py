@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from collections import Counter
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -15,7 +16,7 @@ from tinynesy.sdk.data.arrays import read_npy
 from tinynesy.sdk.data.columns import Column, Columns
 from tinynesy.sdk.data.evidence import input_roles, store_inputs, truth_roles, truths
 from tinynesy.sdk.data.labels import SETTING, ambiguous_number, class_indices
-from tinynesy.sdk.data.preprocessing import fitted_shape, preprocess, warn_of_range, windows
+from tinynesy.sdk.data.preprocessing import fitted_shape, store_tensors
 from tinynesy.sdk.data.recordings import read_steps
 from tinynesy.sdk.data.schema import LABELS, Role, Schema, medium_of
 from tinynesy.sdk.data.seeded import seeded_records
@@ -53,7 +54,7 @@ def read_samples(stack: Stack, path: str | Path | None = None, limit: int | None
     if path is None:
         return seeded_samples(stack, limit or SEEDED_COUNT)
     path = Path(path)
-    if path.suffix.lower() == ".npy" and not stack.front_ends:
+    if _is_raw(stack, path):
         records, rows = _raw(stack, path, limit)
         saved = Columns(len(rows), {Role("tensor"): Column(rows, str)})
         return Samples(records, None, False, path.name, digests=saved.digests())
@@ -71,7 +72,7 @@ def read_samples(stack: Stack, path: str | Path | None = None, limit: int | None
 
 def read_with_truths(stack: Stack, path: Path) -> tuple[Samples, dict[int, NDArray[np.int8]]]:
     """For learning: also return the states that the data gives of variables that are no inputs."""
-    if path.suffix.lower() == ".npy":
+    if _is_raw(stack, path):
         return read_samples(stack, path), {}
     columns = read_steps(schema_of(stack), path, None)
     return from_columns(stack, columns, path.absolute().name), truths(stack, columns)
@@ -81,6 +82,13 @@ def schema_of(stack: Stack) -> Schema:
     variables = [variable.name for variable in stack.circuit.variables] if stack.circuit else []
     tensors = {name: medium_of(None) for part in stack.networks.values() for name in part.sources}
     tensors |= {stage.source: medium_of(stage.front_end) for stage in stack.front_ends}
+    named = {
+        (layout.name, source)
+        for part in stack.networks.values()
+        for layout, source in zip(part.network.layouts, part.sources, strict=True)
+        if layout and layout.name
+    }
+    uses = Counter(alias for alias, _ in named)
     return Schema(
         tensors,
         input_roles(stack),
@@ -88,8 +96,17 @@ def schema_of(stack: Stack) -> Schema:
         variables,
         truths=truth_roles(stack),
         listed=[variables[outside.variable] for outside in stack.outside_inputs],
+        aliases={alias: source for alias, source in sorted(named) if uses[alias] == 1},
         has_state=stack.has_state,
     )
+
+
+def _is_raw(stack: Stack, path: Path) -> bool:
+    """An .npy file in the networks' own type is taken as it is, and any other is preprocessed."""
+    if path.suffix.lower() != ".npy" or stack.front_ends:
+        return False
+    types = {tensor.dtype for part in stack.networks.values() for tensor in part.inputs}
+    return types <= {read_npy(path).dtype}
 
 
 def _raw(stack: Stack, path: Path, limit: int | None) -> tuple[Records, NDArray[Any]]:
@@ -99,11 +116,6 @@ def _raw(stack: Stack, path: Path, limit: int | None) -> tuple[Records, NDArray[
         raise InputError(f"{path}: the model has no network", hint="give a table of its variables")
     values = read_npy(path)
     first, size = tensors[0][2], sum(tensor.size for _, _, tensor in tensors)
-    if any(tensor.dtype != values.dtype for _, _, tensor in tensors):
-        raise InputError(
-            f"{path} holds {values.dtype.name}, and the network takes {first.dtype.name}",
-            hint="an .npy file is taken raw; `images` in an .npz file are preprocessed",
-        )
     if values.size == size and fitted_shape(values.shape, first.shape):
         values = values[None]
     fits = len(tensors) > 1 or fitted_shape(values.shape[1:], first.shape)
@@ -123,17 +135,7 @@ def _raw(stack: Stack, path: Path, limit: int | None) -> tuple[Records, NDArray[
 
 def from_columns(stack: Stack, columns: Columns, source: str) -> Samples:
     records = np.zeros(columns.count, stack.input_dtype)
-    for name, part in stack.networks.items():
-        for index, (key, tensor) in enumerate(zip(part.sources, part.inputs, strict=True)):
-            if index == 0 and part.front_end:
-                continue
-            stored = records["networks"][name][f"input{index}"]
-            stored[:] = preprocess(f"{source}: {key}", columns.tensor(key), part, tensor)
-    for stage in stack.front_ends:
-        place, column = f"{source}: {stage.source}", columns.tensor(stage.source)
-        stage.store(cut := windows(place, column, stage.front_end), records)
-        warn_of_range(place, cut, stage)
-    labels, notices = None, columns.notices
+    labels, notices = None, columns.notices + store_tensors(stack, columns, source, records)
     if LABELS in columns.by_role and stack.classes:
         labels = _labels(stack, columns, source)
     elif LABELS in columns.by_role:

@@ -4,17 +4,17 @@ from __future__ import annotations
 
 import difflib
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from pathlib import Path
 from typing import NamedTuple
 
+from tinynesy.sdk.data.clocks import is_time_name
 from tinynesy.sdk.frontend.front_end import FrontEnd, SignalFrontEnd
 from tinynesy.sdk.frontend.spectrum import Spectrum
 from tinynesy.sdk.frontend.window import Window
 from tinynesy.sdk.support.errors import InputError, Notice, suggest
-from tinynesy.sdk.tables.cells import match_name, name_matcher
+from tinynesy.sdk.tables.cells import match_name, name_matcher, without_unit
 
 
 class Role(NamedTuple):
@@ -28,18 +28,13 @@ LABELS = Role("labels")
 STACKED = Role("stacked")
 """One array that holds every tensor, along its second axis."""
 SEQUENCE = Role("sequence")
-TIME = Role("time")
+SPANS = Role("spans")
+"""For each file of a folder, the labels of its parts."""
+TIME, RISING = "time", "rising"
+"""The kinds of a recording's column that is named as times are, and of any other that rises."""
+JSON = ".json"
 MISSPELT = 0.8  # how alike two names are, by difflib, if one is a slip for the other
 FIXED_NAMES = {"labels": LABELS, "label": LABELS, "sequence": SEQUENCE}
-TIME_NAMES = (
-    *("seconds", "seconds_elapsed", "ms", "millis", "micros", "datetime"),
-    *(
-        stem + form.format(unit)
-        for stem in ("time", "timestamp", "t")
-        for form in ("", "_{}", "({})", "[{}]")
-        for unit in ("s", "ms", "us", "ns")
-    ),
-)
 
 
 @dataclass(frozen=True)
@@ -59,25 +54,20 @@ PICTURES = Medium(
     ("images", "image", "file", "filename", "path"),
     (".png", ".jpg", ".jpeg", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".pgm", ".ppm"),
 )
-SOUNDS = Medium("WAV file", ("audio", "sound", "wav", "file", "filename", "path"), (".wav",))
-RECORDINGS = Medium("recording", ("signal", *SOUNDS.names), (".csv", ".tsv", *SOUNDS.suffixes))
+SOUNDS = Medium(
+    "sound file",
+    ("audio", "sound", "wav", "file", "filename", "path"),
+    (".wav", ".flac", ".ogg", ".oga", ".opus", JSON),
+)
+RECORDINGS = Medium(
+    "recording", ("signal", *SOUNDS.names), (".csv", ".tsv", ".txt", ".log", *SOUNDS.suffixes)
+)
 MEDIA = (PICTURES, SOUNDS, RECORDINGS)
 
 
 def medium_of(front_end: FrontEnd | None) -> Medium:
     media: dict[type, Medium] = {Spectrum: SOUNDS, Window: RECORDINGS}
     return replace(media.get(type(front_end), PICTURES), front_end=front_end)
-
-
-def media_files(folder: Path, medium: Medium) -> list[str]:
-    """List a folder's files by name first, so that a limit takes from every subfolder."""
-    found = (file.relative_to(folder) for file in folder.rglob("*"))
-    files = [
-        file
-        for file in found
-        if file.suffix.lower() in medium.suffixes and not any(p[0] == "." for p in file.parts)
-    ]
-    return [file.as_posix() for file in sorted(files, key=lambda file: (file.name, file))]
 
 
 @dataclass(frozen=True)
@@ -96,6 +86,8 @@ class Schema:
     """The columns that give what the model is to infer."""
     listed: Sequence[str] = ()
     """The variables that the project's `inputs` stands for."""
+    aliases: Mapping[str, str] = field(default_factory=dict)
+    """What the model that a network was converted from calls a tensor, and its data name."""
     has_state: bool = False
     """Rows are steps, whose order matters."""
 
@@ -114,12 +106,26 @@ class Schema:
     def names(self) -> dict[str, Role]:
         """The role of each name that a column can have. The model's own names win."""
         known = {**self.truths, **FIXED_NAMES}
-        known |= dict.fromkeys(TIME_NAMES if self.signals else (), TIME)
         for medium in dict.fromkeys(self.tensors.values()):
             first, *others = (name for name, kind in self.tensors.items() if kind == medium)
             known |= dict.fromkeys(medium.names, STACKED if others else Role("tensor", first))
         known |= {key: Role("channel", key) for name in self.signals for key in self.channels(name)}
-        return known | dict(self.inputs) | {name: Role("tensor", name) for name in self.tensors}
+        known |= dict(self.inputs) | {name: Role("tensor", name) for name in self.tensors}
+        free = (alias for alias in self.aliases if not match_name(alias, [*known, *self.variables]))
+        return known | {alias: Role("tensor", self.aliases[alias]) for alias in free}
+
+    @cached_property
+    def _find(self) -> Callable[[str], str | None]:
+        return name_matcher(self.names)
+
+    def role(self, name: str) -> Role | None:
+        """Return what a column is for. Its name may end in a unit, where no atom is misread."""
+        if (match := self._find(name)) is not None:
+            return self.names[match]
+        role = self.names.get(self._find(without_unit(name)) or "")
+        if role and (role.kind != "input" or self.signals) and role.kind != "truth":
+            return None if match_name(name, self.variables) else role
+        return Role(TIME, name) if self.signals and is_time_name(name) else None
 
     def as_inputs(self, variables: Sequence[str]) -> str:
         """Return the hint for variables that data gives, and that are no outside inputs."""
@@ -130,24 +136,24 @@ class Schema:
         self, source: str, names: Sequence[str], in_arrays: bool = False
     ) -> tuple[dict[Role, str], tuple[Notice, ...]]:
         """Return the name that a file has for each role, and a notice for each that has none."""
-        find = name_matcher(self.names)
         # Where two columns could serve a part of a model, the likelier name does.
         rank = {name: i for i, name in enumerate(dict.fromkeys([*self.tensors, *self.names]))}
         roles: dict[Role, str] = {}
         unknown = []
-        for name in sorted(names, key=lambda name: rank.get(find(name) or "", 0)):
-            if (match := find(name)) is None:
+        for name in sorted(names, key=lambda name: rank.get(self._find(name) or "", 0)):
+            if (role := self.role(name)) is None:
                 unknown.append(name)
                 continue
-            other = roles.setdefault(self.names[match], name)
-            if other != name and not self.partial and self.names[match] != TIME:
+            other = roles.setdefault(role, name)
+            if other != name and (not self.partial or role.kind == "channel"):
                 raise InputError(f"{source}: '{other}' and '{name}' are the same input")
         absent = [name for name in self.tensors if Role("tensor", name) not in roles]
         lacking = {
             n: [c for c in self.channels(n) if Role("channel", c) not in roles] for n in absent
         }
         absent = [name for name in absent if lacking[name] or not self.channels(name)]
-        if self.partial and in_arrays and len(self.tensors) == len(absent) == len(unknown) == 1:
+        lone = len(self.tensors) == len(absent) == len(unknown) == 1
+        if in_arrays and lone and not any(role.kind == "channel" for role in roles):
             roles[Role("tensor", absent.pop())] = unknown.pop()
         if absent and STACKED not in roles:
             name, hint = absent[0], "or each column after an input of the model"

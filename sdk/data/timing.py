@@ -1,67 +1,168 @@
-"""A recording's column of times, which shows a wrong sample rate and samples that were lost."""
+"""A recording's times, which show a wrong rate, lost samples and rows that were written twice."""
 
 from __future__ import annotations
 
-import re
-
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from tinynesy.sdk.data.columns import Column
-from tinynesy.sdk.support.errors import InputError
+from tinynesy.sdk.data.clocks import SAMPLE_ROWS, counts_rows, named_unit, parse_time, unwrapped
+from tinynesy.sdk.data.columns import Column, Columns
+from tinynesy.sdk.data.schema import RISING, TIME
+from tinynesy.sdk.stack.stage import sequences
+from tinynesy.sdk.support.errors import InputError, Notice
 
-TICKS_PER_SECOND = np.array([1, 1e3, 1e6, 1e9])
 RATE_TOLERANCE = 0.08  # a sensor's own oscillator may be several per cent off its data sheet
-_CLOCK = re.compile(r"(\d\d?):(\d\d):(\d\d([.,]\d+)?)")
+CATCH_UP = 16  # a stamp that was only late is back on time within so many samples, or bursts
+LOST = 0.6  # of an interval: a lasting delay of this much is a lost sample
+_LAST = 4
+_UNITS = np.array([1, 1e3, 1e6, 1e9])
 _GAP_HINT = "give each unbroken stretch a value of its own in a column `sequence`"
+Floats = NDArray[np.float64]
 
 
-def clock_seconds(column: Column) -> NDArray[np.float64]:
-    """Read times of day. A date beside them, whose order could only be guessed, is not needed."""
+def checked_rows(
+    columns: Columns, signal: NDArray[np.float32], rate: float
+) -> tuple[NDArray[np.intp], list[Notice]]:
+    """Return the rows that are samples, without repeats. Refuse a gap or a wrong rate."""
+    counters, clocks = [], []
+    for role, column in columns.by_role.items():
+        if role.kind in (TIME, RISING):
+            times, unit = _times(column, role.name)
+            if role.kind == RISING and not unit and counts_rows(role.name, times):
+                counters.append((column, times))
+            else:
+                merit = role.kind == TIME, len(set(times[:SAMPLE_ROWS]))
+                clocks.append((merit, column, times, unit))
+    clocks = sorted(clocks, key=lambda clock: clock[0], reverse=True)[:1]
+    rows, notices = np.arange(columns.count), []
+    stretches = sequences(columns.starts(), columns.count)
+    for column, times in (counters or [clock[1:3] for clock in clocks])[:1]:
+        repeats = _repeats(times, signal)
+        repeats[[stretch.start for stretch in stretches]] = False
+        if repeats.any():
+            rows, count = rows[~repeats], int(repeats.sum())
+            message = f"{column.place(int(repeats.argmax()))}: this row repeats the one before"
+            more = f", and so do {count - 1:,} more" * (count > 1)
+            notices.append(Notice(message + more, "a repeated row is left out"))
+    for stretch in np.split(rows, np.searchsorted(rows, [s.start for s in stretches[1:]])):
+        for column, times in counters:
+            _check_count(column.take(stretch), times[stretch])
+        for _, column, times, unit in clocks:
+            notices += _check_times(column.take(stretch), unwrapped(times[stretch]), unit, rate)
+    return rows, notices
 
-    def parse(text: str) -> float:
-        if (found := _CLOCK.search(text)) is None:
-            raise ValueError(f"'{text}' is neither a number nor a time such as 09:30:00.020")
-        return 3600 * int(found[1]) + 60 * int(found[2]) + float(found[3].replace(",", "."))
 
-    # A clock starts again at midnight, and some at noon too.
-    return np.asarray(np.unwrap(column.parse(parse, np.float64), period=12 * 3600))
+def _times(column: Column, name: str) -> tuple[Floats, float | None]:
+    """Return a column's times, and their ticks in a second if that is known."""
+    if column.values.ndim == 1 and column.values.dtype.kind != "M":
+        try:
+            if np.isfinite(times := column.values.astype(np.float64)).all():
+                return times, named_unit(name)
+        except ValueError:
+            pass
+    unit = 1 if ":" in str(column.values[0]) else named_unit(name)
+    return column.parse(parse_time, np.float64), unit
 
 
-def check_times(column: Column, times: NDArray[np.float64], rate: float) -> None:
-    """The unit is whichever of seconds, ms, us and ns fits: no rate is off by so much."""
+def _repeats(times: Floats, signal: NDArray[np.float32]) -> NDArray[np.bool_]:
+    """Mark each row that has the time and the values of the one before."""
+    tied, equal = np.diff(times) == 0, signal[1:] == signal[:-1]
+    repeats = tied & equal.all(axis=1)
+    # A coarse clock gives several samples one time, and a quiet sensor gives them one value.
+    if (tied & ~repeats).any() or np.count_nonzero(tied) > 0.6 * len(tied):
+        chance = np.prod((equal[~repeats].sum(axis=0) + 1) / (np.count_nonzero(~repeats) + 1))
+        repeats &= chance * len(tied) < 0.05 and not (equal.all(axis=1) & ~tied).any()
+    return np.concatenate([[False], repeats])
+
+
+def _check_count(column: Column, counts: Floats) -> None:
+    if len(skips := np.flatnonzero(np.diff(counts) > 1) + 1):
+        before, after = column.values[skips[0] - 1 : skips[0] + 1]
+        raise _gap(column, skips, f"the count goes from {before} to {after}")
+
+
+def _check_times(column: Column, times: Floats, unit: float | None, rate: float) -> list[Notice]:
     steps = np.diff(times)
     if (steps < 0).any():
         row = int(np.argmax(steps < 0)) + 1
         raise InputError(
             f"{column.place(row)}: the time goes back, "
             f"from {column.values[row - 1]} to {column.values[row]}",
-            hint=_GAP_HINT,
+            hint=_GAP_HINT + ", or rename the column if it holds no times",
         )
-    # A clock that is coarser than the samples gives several of them the same time.
-    moves = np.flatnonzero(steps)
-    if len(moves) < 3:
-        return
-    jumps, samples = steps[moves[1:]], np.diff(moves)
-    usual = jumps < 3 * np.median(jumps)
-    tick, interval = jumps[usual].mean(), jumps[usual].sum() / samples[usual].sum()
-    unit = TICKS_PER_SECOND[np.argmin(abs(np.log(TICKS_PER_SECOND / interval / rate)))]
-    # A sample that was only stamped late has an early one beside it.
-    spans = np.pad(steps[moves], 1, constant_values=tick)
-    lost = (spans[1:-1] > 1.5 * tick) & (
-        spans[1:-1] + np.minimum(spans[:-2], spans[2:]) > 2.6 * tick
-    )
-    if lost.any():
-        row = int(moves[np.argmax(lost)]) + 1
-        raise InputError(
-            f"{column.place(row)}: the recording has a gap: {1000 * steps[row - 1] / unit:,.4g} ms "
-            f"pass before this sample, and {1000 * interval / unit:,.3g} ms before most",
-            [f"{np.count_nonzero(lost) - 1:,} more follow"] * bool(lost.sum() > 1),
-            hint=_GAP_HINT + ", or remove the column of times to ignore gaps",
-        )
-    if abs(unit / interval / rate - 1) > RATE_TOLERANCE:
+    # Of a burst, or of the samples in one tick of a coarse clock, the last is stamped soonest.
+    pause = np.minimum(steps, np.quantile(steps, 0.99, method="lower")).mean() if len(steps) else 0
+    ends = np.flatnonzero(np.append(steps, 0) > pause / 2)
+    if len(ends) < 3:
+        return []
+    # Whole ticks, and a queue that is emptied on a timer, are a sample out from time to time.
+    sizes, in_ticks = np.diff(ends), np.median(steps) == 1
+    leeway = LOST + (in_ticks or np.mean(sizes > 1) > 0.25)
+    regular = np.mean(sizes == np.median(sizes)) > 0.75
+    interval, jitter = _interval(times[ends], ends, LOST if regular and not in_ticks else leeway)
+    # Without a unit, it is whichever of seconds, ms, us and ns fits: no rate is off by so much.
+    unit = unit or _UNITS[np.argmin(abs(np.log(_UNITS / interval / rate)))]
+    marked, lost = _delays(times, ends, interval, jitter)
+    if len(rows := marked[lost > leeway]):
+        late, usual = 1000 * steps[rows[0] - 1] / unit, 1000 * interval / unit
+        raise _gap(column, rows, f"{late:,.4g} ms pass before this sample, not {usual:,.3g}")
+    if abs(unit / interval / rate - 1) > RATE_TOLERANCE + jitter / (times[-1] - times[0]):
         raise InputError(
             f"{column.place(0)}: the recording has a sample rate of {unit / interval:,.4g} Hz, "
             f"and the front end takes {rate:,g} Hz",
-            hint="record at the front end's `rate`, or resample",
+            hint="record at the front end's `rate`, or resample; "
+            "remove the column if it does not hold s, ms, us or ns",
         )
+    hint = "the sensor's clock is slower than the logger's, or one sample was lost"
+    rows = marked[: int(regular)]
+    return [
+        Notice(f"{column.place(row)}: the times leave room for one more sample", hint)
+        for row in rows
+    ]
+
+
+def _interval(times: Floats, rows: NDArray[np.intp], leeway: float) -> tuple[float, float]:
+    """Return the time from one sample to the next, whatever gaps there are, and its usual error."""
+    lag = min(max(len(rows) // 6, 1), CATCH_UP // 2)
+    spans, counts = times[lag:] - times[:-lag], rows[lag:] - rows[:-lag]
+    rough = np.median(spans / counts)
+    errors = abs(spans - rough * counts)
+    usual = errors <= max(leeway * rough, 5 * np.median(errors))
+    return spans[usual].sum() / counts[usual].sum(), float(np.median(errors))
+
+
+def _delays(
+    times: Floats, ends: NDArray[np.intp], interval: float, jitter: float
+) -> tuple[NDArray[np.intp], Floats]:
+    """Return the rows from which stamps stay behind, and by how many intervals.
+
+    A stamp that is only late is made up for, and a lost sample never is. So compare the least
+    delay after each step with the least before it.
+    """
+    steps, sizes, ends = np.diff(times), np.diff(ends), np.append(ends, len(times) - 1)
+    delays = times[ends] / interval - ends
+    padded = np.pad(delays, CATCH_UP - 1, constant_values=np.inf)
+    least = sliding_window_view(padded, CATCH_UP).min(axis=1)
+    jumps, rise = np.diff(delays), least[CATCH_UP:] - least[:-CATCH_UP]
+    # No loss makes the delay fall, so its falls show how far chance moves it.
+    noise = max(2 * jitter / interval, -1.5 * rise[CATCH_UP // 2 : -_LAST].min(initial=0))
+    stands_out = jumps > max(LOST, -2 * jumps.min())
+    # The last stamps have no time left to catch up in, and the last burst may be a part of one.
+    longest = steps[: ends[max(len(ends) - _LAST - 2, 0)] + 1].max() / interval
+    rise[-_LAST:] -= max(longest - np.median(sizes), 0)
+    rise[-1] -= sizes.max() - 1
+    behind = (rise > LOST) & ((rise > noise) | stands_out)
+    runs = np.flatnonzero(np.diff(behind, prepend=False, append=False)).reshape(-1, 2)
+    worst = np.array([first + jumps[first:last].argmax() for first, last in runs], np.intp)
+    # A loop that is timed by a delay drifts, but takes no one step that is long enough.
+    worst = worst[jumps[worst] > LOST]
+    return ends[worst] + 1, np.minimum(rise, jumps)[worst]
+
+
+def _gap(column: Column, rows: NDArray[np.intp], cause: str) -> InputError:
+    return InputError(
+        f"{column.place(rows[0])}: the recording has a gap: {cause}",
+        [f"{len(rows) - 1:,} more follow"] * (len(rows) > 1),
+        hint=_GAP_HINT + ", or remove the column to ignore gaps",
+    )

@@ -12,6 +12,7 @@ _TRUTH = {
     **dict.fromkeys(("false", "f", "no", "n", "off"), False),
 }
 _INVISIBLE = re.compile(r"[\s\u00ad\u200b-\u200f\u2060\ufeff]")
+_UNIT = re.compile(r"(?<=.)[(\[{].{0,30}[)\]}]$")
 _MISSING = frozenset(("", "?", "na", "n/a", "#n/a", "<na>", "nan", "null"))
 # "1,000" and "1.000" may be one or a thousand, so a comma before three digits makes no number.
 _NUMBER = re.compile(r"[+-]?(\d+(\.\d*|,(?!\d{3}$)\d+)?|\.\d+)(e[+-]?\d{1,3})?", re.ASCII)
@@ -34,6 +35,11 @@ def name_matcher(known: Iterable[str]) -> Callable[[str], str | None]:
 
 def match_name(name: str, known: Iterable[str]) -> str | None:
     return name_matcher(known)(name)
+
+
+def without_unit(name: str) -> str:
+    """Return a column's name without a unit in brackets at its end: `x (g)` gives `x`."""
+    return _UNIT.sub("", name).rstrip()
 
 
 def is_missing(text: str) -> bool:

@@ -7,7 +7,7 @@ import io
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator
-from itertools import islice
+from itertools import accumulate, islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,13 +16,27 @@ from tinynesy.sdk.tables.cells import as_number, as_truth
 
 _SEPARATORS = "\t;,|"
 """In order of preference: beside semicolons, commas are decimal."""
-_SAMPLE_RECORDS, _SAMPLE_CHARACTERS = 100, 1 << 22
+SAMPLE_RECORDS = 500
+"""The header is among these."""
+_SAMPLE_CHARACTERS = 1 << 22
+# What a serial monitor puts before each line: Arduino's "->", PlatformIO's ">", or brackets.
+_STAMP = re.compile(r"^\[?((?:[\d/-]{10}[ T])?\d\d?:\d\d:\d\d(?:[.,:]\d+)?)(?:\]| ?-?>) ?", re.M)
 _DECLARATION = re.compile(r'"?sep=(.)"?[ \t]*\n', re.IGNORECASE)
 
 
 class Record(NamedTuple):
     line: int
     cells: list[str]
+
+
+def split_stamps(text: str) -> tuple[str, list[str]]:
+    """Return text without a serial monitor's stamps, and each line's stamp if most have one."""
+    lines = text[:_SAMPLE_CHARACTERS].split("\n", SAMPLE_RECORDS)[:SAMPLE_RECORDS]
+    if 2 * len(stamps := _STAMP.findall("\n".join(lines))) <= sum(map(bool, lines)):
+        return text, []
+    found = (stamp and stamp[1] for stamp in map(_STAMP.match, text.split("\n")))
+    filled = accumulate(found, lambda last, stamp: stamp or last, initial=stamps[0])
+    return _STAMP.sub("", text), list(filled)[1:]
 
 
 def split_records(path: Path, text: str, is_known: Callable[[str], object]) -> list[Record]:
@@ -34,34 +48,42 @@ def split_records(path: Path, text: str, is_known: Callable[[str], object]) -> l
 
 def usual_width(records: list[Record]) -> tuple[int, int]:
     """Return the commonest number of cells near the top, and how many records have it."""
-    widths = Counter(len(record.cells) for record in records[:_SAMPLE_RECORDS])
+    widths = Counter(len(record.cells) for record in records[:SAMPLE_RECORDS])
     return max(widths.items(), key=lambda item: item[::-1], default=(0, 0))
 
 
 def _separator(path: Path, text: str, is_known: Callable[[str], object]) -> str:
-    """Choose the separator that gives the most rows of one width, and then the most known names."""
-
-    def sample(separator: str) -> list[Record]:
-        try:
-            return list(islice(_records(path, text, separator, strict=False), _SAMPLE_RECORDS))
-        except InputError:
-            return []
-
-    def known_names(records: list[Record]) -> int:
-        return sum(bool(is_known(cell)) for record in records[:10] for cell in record.cells)
+    """Choose the separator that shows the most known names, and then the most rows of one width."""
 
     def merit(separator: str) -> tuple[int, int]:
-        width, agreeing = usual_width(records := sample(separator))
-        return (agreeing, known_names(records)) if width > 1 else (0, 0)
+        try:
+            records = list(islice(_records(path, text, separator, strict=False), SAMPLE_RECORDS))
+        except InputError:
+            return 0, 0
+        width, agreeing = usual_width(records)
+        known = known_names(records, is_known)
+        # One column can hold words with spaces between them, so spaces need more evidence.
+        last = records[-1].cells if records and separator == " " else []
+        plain = all(as_truth(c) is not None or as_number(c) is not None or c == "?" for c in last)
+        most = max((n for n, r in zip(known, records, strict=True) if len(r.cells) > 1), default=0)
+        if (width < 2 and most < 2) or not (plain or most >= width):
+            return 0, 0
+        return most * (most > 1), agreeing
 
     merits = {separator: merit(separator) for separator in _SEPARATORS if separator in text}
-    if any(agreeing for agreeing, _ in merits.values()):
-        return max(merits, key=merits.__getitem__)
-    # One column can hold words with spaces between them, so spaces need more evidence.
-    width, _ = usual_width(records := sample(" "))
-    last = records[-1].cells if records else []
-    plain = all(as_truth(c) is not None or as_number(c) is not None or c == "?" for c in last)
-    return " " if width > 1 and (plain or known_names(records) >= width) else ","
+    if " " in text and not any(agreeing for _, agreeing in merits.values()):
+        merits[" "] = merit(" ")
+    return max((s for s in merits if merits[s][1]), key=merits.__getitem__, default=",")
+
+
+def known_names(records: list[Record], is_known: Callable[[str], object]) -> list[int]:
+    """Return how many different known names each record has."""
+    return [len({is_known(cell) for cell in header_names(r.cells)} - {None}) for r in records]
+
+
+def header_names(cells: list[str]) -> list[str]:
+    """Return a header's cells without the sign of a comment, as which numpy.savetxt writes it."""
+    return [cells[0].removeprefix("# ").strip(), *cells[1:]]
 
 
 def _records(path: Path, text: str, separator: str, strict: bool = True) -> Iterator[Record]:

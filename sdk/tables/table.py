@@ -5,14 +5,30 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 from tinynesy.sdk.support.errors import InputError, Notice
 from tinynesy.sdk.support.files import MIB, read_text
-from tinynesy.sdk.tables.cells import as_number, as_truth, fold, is_missing, name_matcher
-from tinynesy.sdk.tables.records import Record, split_records, usual_width
+from tinynesy.sdk.tables.cells import (
+    as_number,
+    as_truth,
+    fold,
+    is_missing,
+    name_matcher,
+    without_unit,
+)
+from tinynesy.sdk.tables.records import (
+    SAMPLE_RECORDS,
+    Record,
+    header_names,
+    known_names,
+    split_records,
+    split_stamps,
+    usual_width,
+)
 
-TABLE_SUFFIXES = (".csv", ".tsv", ".data", ".txt")
+TABLE_SUFFIXES = (".csv", ".tsv", ".data", ".txt", ".log")
 MAX_TABLE_BYTES = 128 * MIB
 _MAX_TITLE_ROWS = 50
 _SAMPLE_CELLS = 100_000
@@ -30,14 +46,23 @@ class Table:
     """The line of the file on which each row starts."""
     empty_lines: tuple[int, ...] = ()
     """Rows of empty cells, which are left out: a spreadsheet saves its blank rows like that."""
+    stamps: tuple[str, ...] = ()
+    """The time of day that a serial monitor put before each row."""
+    cut_line: int | None = None
+    """A log's last line, if it is left out because it is not a whole row."""
 
     @property
     def notices(self) -> tuple[Notice, ...]:
-        if not (empty := self.empty_lines):
-            return ()
-        more = f" and {len(empty) - 1:,} more like it" * (len(empty) > 1)
-        message = f"{self.path}:{empty[0]}: skipped this row of empty cells{more}"
-        return (Notice(message, "write ? in a cell to keep a row in which nothing is observed"),)
+        notices = []
+        if empty := self.empty_lines:
+            more = f" and {len(empty) - 1:,} more like it" * (len(empty) > 1)
+            message = f"{self.path}:{empty[0]}: skipped this row of empty cells{more}"
+            hint = "write ? in a cell to keep a row in which nothing is observed"
+            notices.append(Notice(message, hint))
+        if self.cut_line:
+            message = f"{self.path}:{self.cut_line}: the last line is not a whole row"
+            notices.append(Notice(message, "a log that was cut off is read up to there"))
+        return tuple(notices)
 
     def check_steps(self) -> None:
         """Refuse an empty row among steps, since each later answer depends on whether it is one."""
@@ -48,15 +73,23 @@ class Table:
             )
 
 
-def read_table(path: Path, known: Collection[str] = (), *, headerless: bool = False) -> Table:
+def read_table(
+    path: Path,
+    known: Collection[str] = (),
+    *,
+    channels: Collection[str] = (),
+    headerless: bool = False,
+) -> Table:
     """Read a table as people save it. The `known` column names help to find its header.
 
+    A table with columns for `channels` is a log: it may have a row of units, and be cut off.
     `headerless` is for a caller that knows what looks like a header to be a row of values.
     """
-    is_known = name_matcher(known)
+    is_known = _with_units(known)
     text = read_text(path, MAX_TABLE_BYTES)
     if "\0" in text:
         raise InputError(f"{path} is not a text table", hint="save it as CSV, in UTF-8")
+    text, stamps = split_stamps(text)
     every_record = split_records(path, text, is_known)
     records = [record for record in every_record if any(record.cells)]
     if not records:
@@ -65,23 +98,27 @@ def read_table(path: Path, known: Collection[str] = (), *, headerless: bool = Fa
     first, has_header = records[start], has_header and not headerless
     if start and not has_header:
         _check_title(path, records[start - 1], len(first.cells))
-    if has_header:
-        first = Record(first.line, _names(first.cells))
-        heading = records[start].cells
-        # The header comes again where files were joined.
-        body = [record for record in records[start + 1 :] if record.cells != heading]
-    else:
-        body = records[start:]
+    # The header comes again where files were joined.
+    body = [r for r in records[start:] if not has_header or r.cells != first.cells]
+    first = Record(first.line, header_names(first.cells)) if has_header else first
+    cut_line = None
+    is_channel = _with_units(channels)
+    measured = [at for at, name in enumerate(first.cells) if is_channel(name)]
+    if (measured or (channels and not has_header)) and len(body) > 2:
+        body = _without_units(first.cells, body, measured)
+        cut_line = body.pop().line if _is_cut(body, measured) else None
     if not body:
         raise InputError(f"{path} has a header and no rows")
     empty = tuple(line for line, cells in every_record if line > first.line and not any(cells))
     rows, lines = _even_rows(path, first, body, has_header), [record.line for record in body]
-    if not has_header:
-        return Table(path, None, rows, lines, empty)
-    kept = _named_columns(path, first, rows)
-    if len(kept) < len(rows[0]):
-        rows = [[row[column] for column in kept] for row in rows]
-    return Table(path, tuple(first.cells[column] for column in kept), rows, lines, empty)
+    columns = None
+    if has_header:
+        kept = _named_columns(path, first, rows)
+        columns = tuple(first.cells[column] for column in kept)
+        if len(kept) < len(rows[0]):
+            rows = [[row[column] for column in kept] for row in rows]
+    stamps = stamps and [stamps[line - 1] for line in lines]
+    return Table(path, columns, rows, lines, empty, tuple(stamps), cut_line)
 
 
 def filled_width(rows: Iterable[list[str]]) -> int:
@@ -93,26 +130,59 @@ def filled_width(rows: Iterable[list[str]]) -> int:
     return width
 
 
-def _names(cells: list[str]) -> list[str]:
-    """numpy.savetxt writes its header as a comment."""
-    return [cells[0].removeprefix("# ").strip(), *cells[1:]]
+def _with_units(known: Collection[str]) -> Callable[[str], str | None]:
+    find = name_matcher(known)
+    return cache(lambda name: find(name) or find(without_unit(name)))
+
+
+def _without_units(header: list[str], body: list[Record], measured: list[int]) -> list[Record]:
+    """Drop a row of units under the header. Other columns' units, such as a time's, join it."""
+    units = body[0].cells
+    under = [units[at] for at in measured if at < len(units)]
+    if all(map(is_missing, under)) or any(re.match(r"[-+]?[.,]?\d(?!/)", cell) for cell in under):
+        return body
+    for at, unit in enumerate(units[: len(header)]):
+        if unit and header[at] and at not in measured:
+            header[at] += f" ({unit.strip('()[]')})"
+    return [record for record in body if record.cells != units]
+
+
+def _is_cut(body: list[Record], measured: list[int]) -> bool:
+    """Say whether a log's last row stops short, as it does when the power goes."""
+    if len(body) < 2:
+        return False
+    above, last = body[-2].cells, body[-1].cells
+    return len(last) < len(above) or (len(above) - 1 in measured and last[-1] in ("", "-"))
 
 
 def _find_start(
     path: Path, records: list[Record], is_known: Callable[[str], object]
 ) -> tuple[int, bool]:
-    """Return the first record below any titles, and whether it is a header."""
+    """Return the first record below any titles, and whether it is a header.
+
+    The header is the first row with the most known names, unless rows of values stand above it.
+    """
+    known = known_names(records[:SAMPLE_RECORDS], is_known)
+    best = known.index(max(known))
+    line, cells = records[best]
+    if known[best] > 1 or 2 * known[best] > len(cells):
+        alike = [at for at in range(best) if len(records[at].cells) == len(cells)]
+        if not any(_is_value(records[at].cells[0]) for at in alike):
+            if best - 1 not in alike or not _recurs(records, best - 1):
+                return best, True
+        elif not any(map(_is_value, cells)) and not _recurs(records, best):
+            raise InputError(
+                f"{path}:{line}: this header has rows of values above it",
+                hint="remove them if they are left from an earlier run, or move the header up",
+            )
     width, _ = usual_width(records)
     last = min(_MAX_TITLE_ROWS, len(records) - 1)
     start = next(i for i in range(last + 1) if i == last or not _is_title(records, i, width))
-    known = [sum(bool(is_known(name)) for name in _names(r.cells)) for r in records[: start + 2]]
-    best = max(range(len(known)), key=lambda index: (known[index], -abs(index - start)))
-    # A title may hold separators, or stand above a single column, but it holds no values.
-    if best > start and any(map(_is_value, records[start].cells)):
-        best = start
-    if known[best] and (best >= start or known[best] > 1):
-        return best, True
-    return start, _is_header(path, records[start], records[start + 1 :])
+    return start, bool(known[start]) or _is_header(path, records[start], records[start + 1 :])
+
+
+def _is_row(records: list[Record], index: int) -> bool:
+    return _is_value(records[index].cells[0]) or _recurs(records, index)
 
 
 def _is_title(records: list[Record], index: int, width: int) -> bool:
@@ -123,9 +193,9 @@ def _is_title(records: list[Record], index: int, width: int) -> bool:
     if len(filled) <= 2 < width and cells[0].endswith(":"):
         return True
     if width > 1 and len(cells) == 1:
-        return not _is_value(cells[0]) and not _recurs(records, index)
+        return not _is_row(records, index)
     spread = len(cells) != width or 2 * len(filled) <= width or width == 1
-    if not spread or not cells[0] or _is_value(cells[0]) or _recurs(records, index):
+    if not spread or not cells[0] or _is_row(records, index):
         return False
     # Otherwise this could be a header or a row with cells missing. What follows must settle it.
     names_follow = not any(map(_is_value, below.cells)) and not _recurs(records, index + 1)

@@ -1,13 +1,9 @@
-import warnings
-import wave
-from datetime import datetime, timedelta
-
 import numpy as np
 import pytest
 from scipy.io import wavfile
 
 from tests.support.front_ends import IMU, MICROPHONE, write_project
-from tinynesy import InputError, NesyWarning, load_stack, read_features
+from tinynesy import InputError, load_stack, read_features
 from tinynesy.sdk.data.samples import read_samples
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -74,21 +70,6 @@ def test_every_way_of_saving_a_recording_gives_the_same_steps(imu, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("name", "times"),
-    [
-        ("Time (s)", np.arange(20) / 50),
-        ("timestamp", 1_700_000_000_000_000_000 + np.arange(20) * 20_000_000),
-        ("millis", np.arange(20) * 20 + 13 * (np.arange(20) == 7)),
-        ("time", np.arange(20) // 4 * 80),
-        ("datetime", [datetime(2024, 1, 1) + timedelta(seconds=(i - 9) / 50) for i in range(20)]),
-        ("t", [f"5/3/2024 9:30:00.{20 * i:03}" for i in range(20)]),
-    ],
-)
-def test_times_may_have_any_unit_and_some_jitter(imu, tmp_path, name, times):
-    assert (windows(imu, recording(tmp_path / "a.csv", **{name: times})) == WINDOWS).all()
-
-
-@pytest.mark.parametrize(
     ("columns", "message"),
     [
         ({"t": np.arange(20) / 100}, "a sample rate of 100 Hz, and the front end takes 50 Hz"),
@@ -139,62 +120,12 @@ def test_each_file_of_a_folder_is_a_sequence_with_its_subfolders_label(imu, tmp_
     assert (samples.labels.tolist(), list(samples.starts)) == ([2] * 4 + [0] * 4, [0, 4])
 
 
-def test_every_encoding_of_a_sound_gives_the_same_steps(microphone, tmp_path):
-    for kind in (
-        SOUND,
-        np.float32(SOUND / 32768),
-        np.int32(SOUND) << 16,
-        np.uint8(SOUND // 256 + 128),
-    ):
-        wavfile.write(tmp_path / f"{kind.dtype}.WAV", 8000, kind)
-    with wave.open(str(tmp_path / "24.wav"), "wb") as file:
-        file.setparams((1, 3, 8000, 0, "NONE", ""))
-        file.writeframes(b"".join(b"\0" + value.tobytes() for value in SOUND))
-    table(tmp_path / "counts.csv", audio=SOUND)
-    np.savez(tmp_path / "floats.npz", audio=SOUND / 32768)
-    for path in tmp_path.iterdir():
-        assert (windows(microphone, path) == [SOUND[i : i + 400] for i in (0, 128, 256)]).all()
-
-
 def test_a_row_that_names_a_sound_is_one_step_whatever_its_length(microphone, tmp_path):
     wavfile.write(tmp_path / "short.wav", 8000, SOUND[:150])
     wavfile.write(tmp_path / "long.wav", 8000, np.pad(SOUND[:400], (333, 99)))
     path = table(tmp_path / "a.csv", Audio=["short.wav", "long.wav"], label=["run", "idle"])
-    with pytest.warns(NesyWarning, match="long.wav is longer than a window of 0.05 s"):
-        samples = read_samples(microphone, path)
+    samples = read_samples(microphone, path)
+    assert "long.wav is longer than a window of 0.05 s" in samples.notices[0].message
     stored = samples.records["front_ends"]["net"]
     assert (stored["samples"] == [np.pad(SOUND[:150], (0, 250)), SOUND[:400]]).all()
     assert (samples.labels.tolist(), stored["overlaps"].tolist()) == ([2, 0], [0, 0])
-
-
-@pytest.mark.parametrize(
-    ("rate", "sound", "message"),
-    [
-        (44100, SOUND, "a sample rate of 44,100 Hz, and the front end takes 8,000 Hz"),
-        (8000, SOUND.reshape(-1, 2), "has 2 channels, and the front end takes 1"),
-        (8000, SOUND[:0], "holds no samples"),
-    ],
-)
-def test_a_sound_that_the_device_would_not_get_is_refused(
-    microphone, tmp_path, rate, sound, message
-):
-    wavfile.write(tmp_path / "a.wav", rate, sound)
-    with pytest.raises(InputError, match=message):
-        read_samples(microphone, tmp_path / "a.wav")
-
-
-def test_a_damaged_wav_file_is_read_or_refused(microphone, tmp_path):
-    warnings.simplefilter("ignore", NesyWarning)
-    wavfile.write(tmp_path / "a.wav", 8000, SOUND)
-    whole, refused = (tmp_path / "a.wav").read_bytes(), 0
-    for at in range(48):
-        for damaged in (
-            whole[:at],
-            *(whole[:at] + bytes([b]) + whole[at + 1 :] for b in (0, 3, 255)),
-        ):
-            (tmp_path / "a.wav").write_bytes(damaged)
-            try:
-                read_samples(microphone, tmp_path / "a.wav")
-            except InputError:
-                refused += 1
-    assert refused > 100

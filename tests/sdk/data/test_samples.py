@@ -1,11 +1,16 @@
+import struct
+import zlib
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from PIL import Image
 
 from tests.support.projects import PROJECT, pictures, write_files, write_pets
 from tests.support.tflite_builder import ModelBuilder, small_cnn
-from tinynesy import InputError, NesyWarning, load_stack
-from tinynesy.sdk.data.samples import read_samples
+from tinynesy import InputError, load_stack
+from tinynesy.sdk.data.recordings import read_steps
+from tinynesy.sdk.data.samples import read_samples, schema_of
 
 IMAGES = pictures(3)
 AS_INT8 = (IMAGES.astype(int) - 128).reshape(3, -1)
@@ -48,11 +53,6 @@ def test_mean_and_std_apply_to_each_channel(tmp_path):
     )
     expected = (IMAGES - np.array([100, 120, 140])) / 200 * 128
     assert np.abs(tensor(samples) - expected.reshape(3, -1)).max() <= 0.5001
-
-
-def test_values_far_outside_the_input_range_are_warned_of(stack, tmp_path):
-    with pytest.warns(NesyWarning, match="check mean and std"):
-        read_samples(stack, saved(tmp_path, images=IMAGES.astype(float)))
 
 
 @pytest.mark.parametrize(
@@ -109,6 +109,74 @@ def test_a_picture_is_read_as_it_is_displayed(stack, tmp_path, picture, expected
     assert (tensor(read_samples(stack, tmp_path / "photo.PNG")) + 128.0 == expected.ravel()).all()
 
 
+DEEP = GREY.astype(np.uint16) * 257
+
+
+@pytest.mark.parametrize(
+    ("name", "values", "twin"),
+    [
+        ("a.tif", DEEP, GREY),
+        ("a.tif", DEEP.astype(">u2"), GREY),
+        ("a.pgm", DEEP, GREY),
+        ("a.png", DEEP & 0xFF00, GREY),
+        ("a.png", (GREY // 32).astype(np.uint16) * 257, GREY // 32),
+    ],
+)
+def test_a_picture_of_16_bits_equals_its_twin_of_8(stack, tmp_path, name, values, twin):
+    Image.fromarray(values).save(tmp_path / name)
+    assert (tensor(read_samples(stack, tmp_path / name)) + 128.0 == twin.repeat(3)).all()
+
+
+@pytest.mark.parametrize(
+    ("name", "values"),
+    [
+        ("a.png", GREY.astype(np.uint16)),
+        ("a.png", DEEP >> 4),
+        ("a.tif", GREY.astype(np.int32)),
+        ("a.tif", DEEP.astype(np.int32) << 15),
+        ("a.tif", GREY / np.float32(255)),
+    ],
+)
+def test_a_picture_whose_white_is_unknown_is_refused(stack, tmp_path, name, values):
+    Image.fromarray(values).save(tmp_path / name)
+    with pytest.raises(InputError, match="so white is unknown"):
+        read_samples(stack, tmp_path / name)
+
+
+def deep_png(path, values):
+    rows = b"".join(b"\0" + row.astype(">u2").tobytes() for row in values)
+    chunks = (
+        b"IHDR" + struct.pack(">IIB4B", 8, 8, 16, 2, 0, 0, 0),
+        b"IDAT" + zlib.compress(rows),
+        b"IEND",
+    )
+    framed = (struct.pack(f">I{len(c)}sI", len(c) - 4, c, zlib.crc32(c)) for c in chunks)
+    path.write_bytes(b"\x89PNG\r\n\x1a\n" + b"".join(framed))
+    return path
+
+
+def test_colour_of_16_bits_equals_its_twin_unless_it_holds_bytes(stack, tmp_path):
+    path = deep_png(tmp_path / "a.png", IMAGES[0].astype(int) * 257)
+    assert (tensor(read_samples(stack, path)) == AS_INT8[0]).all()
+    with pytest.raises(InputError, match="so white is unknown"):
+        read_samples(stack, deep_png(path, IMAGES[0]))
+
+
+def test_numbered_files_come_in_the_order_of_their_numbers(stack, tmp_path):
+    for image, name in zip(IMAGES, ["frame2", "frame09", "frame10"], strict=True):
+        Image.fromarray(image).save(tmp_path / f"{name}.png")
+    assert (tensor(read_samples(stack, tmp_path)) == AS_INT8).all()
+
+
+def test_each_subfolder_of_frames_is_a_sequence(stack, tmp_path):
+    for image, name in zip(IMAGES, ["run2/1", "run2/2", "run10/1"], strict=True):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        Image.fromarray(image).save(tmp_path / f"{name}.png")
+    columns = read_steps(replace(schema_of(stack), has_state=True), tmp_path)
+    assert columns.tensor("images").values.tolist() == ["run2/1.png", "run2/2.png", "run10/1.png"]
+    assert columns.starts() == (0, 2)
+
+
 def test_a_photo_is_turned_as_its_tag_says(stack, tmp_path):
     exif = Image.Exif()
     exif[0x0112] = 3
@@ -126,7 +194,7 @@ def test_folders_named_after_classes_give_labels(stack, tmp_path):
 
 
 @pytest.mark.parametrize("shape", [(3, 8, 8, 3), (3, 1, 8, 8, 3), (3, 192)])
-def test_an_npy_file_is_taken_raw(stack, tmp_path, shape):
+def test_an_npy_file_of_the_networks_type_is_taken_raw(stack, tmp_path, shape):
     np.save(tmp_path / "raw.npy", AS_INT8.astype(np.int8).reshape(shape))
     assert (tensor(read_samples(stack, tmp_path / "raw.npy", limit=2)) == AS_INT8[:2]).all()
 
@@ -134,12 +202,11 @@ def test_an_npy_file_is_taken_raw(stack, tmp_path, shape):
 @pytest.mark.parametrize(
     ("values", "message"),
     [
-        (IMAGES, "holds uint8, and the network takes int8"),
         (np.zeros((3, 3, 8, 8), np.int8), r"shape \[3, 3, 8, 8\]"),
         (np.zeros((0, 8, 8, 3), np.int8), r"shape \[0, 8, 8, 3\]"),
     ],
 )
-def test_an_npy_file_of_another_type_or_shape_is_refused(stack, tmp_path, values, message):
+def test_an_npy_file_of_another_shape_is_refused(stack, tmp_path, values, message):
     np.save(tmp_path / "raw.npy", values)
     with pytest.raises(InputError, match=message):
         read_samples(stack, tmp_path / "raw.npy")
@@ -148,7 +215,7 @@ def test_an_npy_file_of_another_type_or_shape_is_refused(stack, tmp_path, values
 @pytest.mark.parametrize(
     ("arrays", "message"),
     [
-        ({"pictures": IMAGES}, "has no 'images'"),
+        ({"pictures": IMAGES, "masks": IMAGES}, "has no 'images'"),
         ({"images": IMAGES, "labels": [0, 1]}, "images has 3, labels has 2"),
         ({"images": IMAGES[:0]}, "images has 0"),
         ({"images": IMAGES, "labels": [0, 1, 3]}, r"labels\[2\]: '3' is not one of the 3 classes"),
@@ -162,6 +229,12 @@ def test_an_npy_file_of_another_type_or_shape_is_refused(stack, tmp_path, values
 def test_wrong_arrays_are_refused_with_the_place(stack, tmp_path, arrays, message):
     with pytest.raises(InputError, match=message):
         read_samples(stack, saved(tmp_path, **arrays))
+
+
+def test_the_only_array_of_samples_needs_no_name(stack, tmp_path):
+    np.save(tmp_path / "a.npy", IMAGES)
+    for path in (tmp_path / "a.npy", saved(tmp_path, features=IMAGES, labels=[0, 1, 2])):
+        assert (tensor(read_samples(stack, path)) == AS_INT8).all()
 
 
 def test_a_misspelt_array_is_refused_and_any_other_is_noticed(stack, tmp_path):
@@ -250,19 +323,6 @@ def test_subfolders_that_are_no_classes_are_noticed(tmp_path):
     samples = read_samples(numbered(tmp_path, ""), subfolders(tmp_path, "a", "b"))
     assert samples.labels is None
     assert "give no labels" in str(*samples.notices)
-
-
-@pytest.mark.parametrize(
-    ("values", "message"),
-    [
-        (IMAGES % 2, "uint8 from 0 to 1 only, and they are taken to be pixels"),
-        ((IMAGES % 2).astype(np.int8), "taken to be quantised already"),
-        (IMAGES / 255 / 255, "hardly use the network's range"),
-    ],
-)
-def test_features_that_would_be_misread_are_warned_of(stack, tmp_path, values, message):
-    with pytest.warns(NesyWarning, match=message):
-        read_samples(stack, saved(tmp_path, images=values))
 
 
 def test_a_samples_digest_follows_its_content_and_not_the_project(stack, tmp_path):
