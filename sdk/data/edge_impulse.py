@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tinynesy.sdk.support.errors import InputError
-from tinynesy.sdk.support.files import read_bytes, read_text
+from tinynesy.sdk.support.files import read_text
 from tinynesy.sdk.tables.table import MAX_TABLE_BYTES
 
 LABEL_FILES = ("structured_labels.labels", "info.labels")
@@ -23,7 +23,8 @@ Spans: TypeAlias = tuple[tuple[int, int, str], ...]
 
 def is_sample(path: Path) -> bool:
     """Tell a sample from the other JSON files that a folder of data may hold."""
-    return b'"interval_ms"' in read_bytes(path, MAX_TABLE_BYTES)
+    with path.open("rb") as file:
+        return b'"interval_ms"' in file.read(MAX_TABLE_BYTES)
 
 
 def read_sample(path: Path) -> dict[str, NDArray[Any]]:

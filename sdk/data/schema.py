@@ -180,7 +180,7 @@ class Schema:
         elif difflib.get_close_matches(name.casefold(), needed, cutoff=MISSPELT):
             harmless = False
         else:
-            harmless = in_arrays or absent.keys().isdisjoint(self.inputs)
+            harmless = in_arrays or is_time_name(name) or absent.keys().isdisjoint(self.inputs)
         if not (roles and harmless):
             raise InputError(message, hint=hint)
         return Notice(f"{message}, so it is ignored", hint)

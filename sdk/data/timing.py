@@ -2,11 +2,20 @@
 
 from __future__ import annotations
 
+import re
+
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from tinynesy.sdk.data.clocks import SAMPLE_ROWS, counts_rows, named_unit, parse_time, unwrapped
+from tinynesy.sdk.data.clocks import (
+    SAMPLE_ROWS,
+    counts_rows,
+    named_unit,
+    parse_time,
+    rises,
+    unwrapped,
+)
 from tinynesy.sdk.data.columns import Column, Columns
 from tinynesy.sdk.data.schema import RISING, TIME
 from tinynesy.sdk.stack.stage import sequences
@@ -32,7 +41,7 @@ def checked_rows(
             if role.kind == RISING and not unit and counts_rows(role.name, times):
                 counters.append((column, times))
             else:
-                merit = role.kind == TIME, len(set(times[:SAMPLE_ROWS]))
+                merit = rises(column.values), role.kind == TIME, len(set(times[:SAMPLE_ROWS]))
                 clocks.append((merit, column, times, unit))
     clocks = sorted(clocks, key=lambda clock: clock[0], reverse=True)[:1]
     rows, notices = np.arange(columns.count), []
@@ -89,7 +98,9 @@ def _check_times(column: Column, times: Floats, unit: float | None, rate: float)
         raise InputError(
             f"{column.place(row)}: the time goes back, "
             f"from {column.values[row - 1]} to {column.values[row]}",
-            hint=_GAP_HINT + ", or rename the column if it holds no times",
+            hint="write the times without thousands separators"
+            if re.fullmatch(r"1[.,]\d{3}", str(column.values[row])) and times[row - 1] > 100
+            else _GAP_HINT + ", or rename the column if it holds no times",
         )
     # Of a burst, or of the samples in one tick of a coarse clock, the last is stamped soonest.
     pause = np.minimum(steps, np.quantile(steps, 0.99, method="lower")).mean() if len(steps) else 0

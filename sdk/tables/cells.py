@@ -11,7 +11,7 @@ _TRUTH = {
     **dict.fromkeys(("true", "t", "yes", "y", "on"), True),
     **dict.fromkeys(("false", "f", "no", "n", "off"), False),
 }
-_INVISIBLE = re.compile(r"[\s\u00ad\u200b-\u200f\u2060\ufeff]")
+_INVISIBLE = re.compile(r"[\s\u00ad\u200b-\u200f\u2060\ufeff]|\x1b\[[\d;]*m|(?<=\w)\.\s*$")
 _UNIT = re.compile(r"(?<=.)[(\[{].{0,30}[)\]}]$")
 _MISSING = frozenset(("", "?", "na", "n/a", "#n/a", "<na>", "nan", "null"))
 # "1,000" and "1.000" may be one or a thousand, so a comma before three digits makes no number.
@@ -19,7 +19,7 @@ _NUMBER = re.compile(r"[+-]?(\d+(\.\d*|,(?!\d{3}$)\d+)?|\.\d+)(e[+-]?\d{1,3})?",
 
 
 def fold(text: str) -> str:
-    """Return text without what does not show or does not count: case, spaces, Unicode form."""
+    """Return text without its case, spaces, Unicode form, terminal colours or final full stop."""
     return _INVISIBLE.sub("", unicodedata.normalize("NFKC", text).casefold())
 
 

@@ -111,6 +111,10 @@ def read_table(
         raise InputError(f"{path} has a header and no rows")
     empty = tuple(line for line, cells in every_record if line > first.line and not any(cells))
     rows, lines = _even_rows(path, first, body, has_header), [record.line for record in body]
+    if len(first.cells) == 1:
+        # With one column, a blank line is an empty cell, unless all the lines are spaced out.
+        blank = set(range(lines[0], lines[-1])).difference(record.line for record in records)
+        empty = tuple(sorted(blank)) if len(blank) < len(lines) - 1 else empty
     columns = None
     if has_header:
         kept = _named_columns(path, first, rows)

@@ -119,6 +119,12 @@ def test_other_columns_are_not_taken_for_times(read, name, values):
     assert f"no input '{name}', so it is ignored" in str(*read(lines(name, values)).notices)
 
 
+def test_a_temperature_called_t_does_not_hide_the_times(read):
+    text = lines("T,Zeit", [f"{21 + x},{20 * i}" for i, x in enumerate(SIGNAL[:, 0])])
+    with pytest.raises(InputError, match="Zeit: the recording has a sample rate of 50 Hz"):
+        read(text)
+
+
 def test_a_quiet_sensor_under_a_coarse_clock_has_no_repeats(read):
     assert read(["ms,x,y", *(f"{i // 4 * 40},0,{i // 7}" for i in N)]).count == 20
 
@@ -185,6 +191,7 @@ def test_a_log_that_was_cut_off_is_read_up_to_there(read, last):
         ([*CLEAN[1:50], *CLEAN], "log.txt:50: this header has rows of values above"),
         ([*CLEAN[1:50], "rebooted", *CLEAN], "log.txt:51: this header has rows of values above"),
         ([*CLEAN[:50], *CLEAN[40:]], "the time goes back, from 480 to 390"),
+        (lines("ms", [f'"{10 * i:,}"' for i in N]), "without thousands separators"),
     ],
 )
 def test_a_log_that_could_be_misread_is_refused(read, text, message):

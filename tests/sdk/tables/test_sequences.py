@@ -10,7 +10,7 @@ def starts(*marks):
 
 
 def test_another_spelling_of_a_name_does_not_start_afresh():
-    assert starts("Café", "cafe\u0301", "CAFÉ ", "bar", "bar") == (0, 3)
+    assert starts("Café", "cafe\u0301", "CAFÉ ", "bar", "bar.", "\x1b[32mbar\x1b[0m") == (0, 3)
 
 
 @pytest.mark.parametrize("marks", [("a", "", "b"), (1.0, np.nan, 2.0)])

@@ -108,6 +108,13 @@ def test_a_row_of_separators_is_skipped_with_a_notice(read):
     table.check_steps()
 
 
+def test_a_blank_line_in_one_column_is_not_lost_in_silence(read):
+    assert read('a\n1\n""\n0\n').rows == [["1"], ["?"], ["0"]]
+    assert not read("a\n\n1\n\n0\n\n1\n\n").notices
+    with pytest.raises(InputError, match=":3: this row of empty cells may or may not be a step"):
+        read("a\n1\n\n0\n1\n").check_steps()
+
+
 def test_a_row_of_separators_among_steps_is_refused(read):
     with pytest.raises(InputError, match=":3: this row of empty cells may or may not be a step"):
         read(CLEAN.replace("0,fog,", ",,")).check_steps()
