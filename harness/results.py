@@ -35,6 +35,13 @@ class Limit(Record):
     def allows(self, value: float) -> bool:
         return (self.min is None or value >= self.min) and (self.max is None or value <= self.max)
 
+    def narrowed(self, other: Limit) -> Limit:
+        """Return the limit that allows what both do."""
+        return Limit(
+            min=max((x for x in (self.min, other.min) if x is not None), default=None),
+            max=min((x for x in (self.max, other.max) if x is not None), default=None),
+        )
+
 
 class Tolerances(Record):
     """How much worse than the baseline a figure may be."""
@@ -65,6 +72,8 @@ class Metric(Record):
     better: Better | None = None
     interval: tuple[float, float] | None = None
     """For a fraction, its 95% confidence interval. For a cost, the least and greatest window."""
+    count: int | None = None
+    """How many samples or sequences a figure of the data rests on."""
     available: float | None = None
     covers: str | None = None
     """What a cost is of, where that is not the whole model."""
@@ -180,6 +189,8 @@ class DataFacts(Record):
     source: str
     samples: int
     labelled: bool
+    labels: int | None = None
+    """How many of the samples have a label. Older files do not say."""
     inputs_from_labels: bool
 
 

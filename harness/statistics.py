@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 Z = NormalDist().inv_cdf(0.975)
 """For 95% intervals. Importing scipy.stats would add a second to every run."""
+ONE_SIDED_Z = NormalDist().inv_cdf(0.95)
 MAX_CURVE_POINTS = 200
 
 
@@ -25,6 +26,17 @@ def proportion(hits: int, trials: int) -> Estimate:
     centre = (hits + Z**2 / 2) / (trials + Z**2)
     reach = Z * math.sqrt(hits * (trials - hits) / trials + Z**2 / 4) / (trials + Z**2)
     return Estimate(hits / trials, (max(0, centre - reach), min(1, centre + reach)))
+
+
+def is_loss_beyond_chance(gains: NDArray[np.int64], in_order: bool) -> bool:
+    """Test paired outcomes (1 mended, -1 spoilt, 0 alike) by McNemar's test, one-sided at 95%.
+
+    Steps of a sequence err together, so those `in_order` are first summed in batches, whose size
+    is the cube root of their number.
+    """
+    size = round(len(gains) ** (1 / 3)) if in_order else 1
+    sums = np.add.reduceat(gains, np.arange(0, len(gains), size))
+    return bool(-sums.sum() - 1 > ONE_SIDED_Z * math.sqrt(np.square(sums).sum()))
 
 
 def auroc(scores: NDArray[np.float64], positive: NDArray[np.bool_]) -> Estimate:

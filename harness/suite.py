@@ -13,6 +13,7 @@ import pytest
 from tinynesy.harness.measure import (
     accuracy,
     agreement,
+    answers,
     clock,
     inconsistency,
     latency,
@@ -27,9 +28,11 @@ if TYPE_CHECKING:
 __all__ = [
     "test_accuracy",
     "test_agreement",
+    "test_answers",
     "test_checker",
     "test_clock",
     "test_files",
+    "test_gain",
     "test_latency",
     "test_precision",
     "test_resources",
@@ -63,10 +66,21 @@ def test_precision(_nesy_trial: Trial) -> None:
     inconsistency.explain_worst(_nesy_trial)
 
 
+def test_answers(_nesy_trial: Trial) -> None:
+    """Most samples get an answer, and are not flagged as inconsistent."""
+    answers.check(_nesy_trial)
+
+
 @pytest.mark.accuracy
 def test_accuracy(_nesy_trial: Trial) -> None:
     """Top-1 accuracy on the labelled samples, and for a model with state, how it follows them."""
     accuracy.measure_accuracy(_nesy_trial)
+
+
+@pytest.mark.accuracy
+def test_gain(_nesy_trial: Trial) -> None:
+    """The rules do not make the network's answers worse."""
+    accuracy.check_gain(_nesy_trial)
 
 
 @pytest.mark.accuracy

@@ -3,12 +3,17 @@
 from __future__ import annotations
 
 import difflib
+import math
 from collections.abc import Collection, Iterator, Sequence
 
-from tinynesy.harness.results import BoardResults, Case, Results, Verdict
+from tinynesy.harness.results import BoardResults, Case, Limit, Metric, Results, Verdict
 
 BOARD_TIMES = ("latency_ms", "load")
 """Figures that mean little unless the board itself ran the whole model."""
+SHARES_OF_ALL = ("answered", "flagged")
+"""Figures of all the samples, with labels or without."""
+LEAST_COUNT = 20
+"""No figure of the data meets a budget on fewer samples, or sequences, than this."""
 
 
 def verdict_of(
@@ -49,24 +54,44 @@ def not_applied(board: BoardResults) -> list[str]:
 
 
 def _budgets(board: BoardResults) -> Iterator[str]:
-    for name in board.budgets:
-        if reason := _why_unchecked(name, board):
+    for name, limit in board.budgets.items():
+        if reason := _why_unchecked(name, limit, board):
             yield f"the budget on {name} was not checked: {reason}"
     for name in board.unknown_boards:
         yield f"budgets.boards.{name} was not checked: no board has that name"
 
 
-def _why_unchecked(name: str, board: BoardResults) -> str | None:
+def _why_unchecked(name: str, limit: Limit, board: BoardResults) -> str | None:
     if (metric := board.metrics.get(name)) is None:
         if reason := board.skipped.get(name) or board.skipped.get(name.partition(".")[0]):
             return reason
         near = difflib.get_close_matches(name.casefold(), [*board.metrics, *board.skipped], 1, 0.8)
         return "no test measured it" + (f"; did you mean '{near[0]}'?" if near else "")
-    if metric.over_budget or not name.startswith(BOARD_TIMES):
+    if metric.over_budget:
+        return None
+    if metric.count is not None and metric.count < (needed := _count_needed(metric, limit)):
+        return f"it takes {needed:,} {counted(name)} to show it, and the data has {metric.count:,}"
+    if not name.startswith(BOARD_TIMES):
         return None
     if metric.origin == "host" and board.build and board.build.family != "host":
         return "it was timed on the host, not on the board"
     return f"the time is of {metric.covers}" if metric.covers else None
+
+
+def _count_needed(metric: Metric, limit: Limit) -> int:
+    """A share needs so many samples that a single fault is within its budget: 100 for 99%."""
+    rooms = (1 - (limit.min or 0), 1 if limit.max is None else limit.max)
+    if metric.unit == "fraction" and min(rooms) >= 1:
+        return 0
+    room = min(rooms) if metric.unit == "fraction" else 0
+    return max(LEAST_COUNT, math.ceil(round(1 / room, 6)) if room > 0 else 0)
+
+
+def counted(name: str) -> str:
+    """Say what the `count` of a metric is of."""
+    if name in SHARES_OF_ALL:
+        return "samples"
+    return "labelled sequences" if name.endswith("sequence_accuracy") else "labelled samples"
 
 
 def _comparisons(board: BoardResults) -> Iterator[str]:

@@ -46,6 +46,7 @@ def report(
     from tinynesy.harness.report import figures
     from tinynesy.harness.report.overview import Overview
     from tinynesy.harness.results import read_results, results_file
+    from tinynesy.harness.session.folder import check_replaceable
     from tinynesy.sdk.support.files import write_atomic
     from tinynesy.sdk.support.progress import progress
     from tinynesy.sdk.support.text import plain
@@ -57,6 +58,7 @@ def report(
     output = output or files[0].parent
     if output.is_dir() or not output.suffix:
         output /= RELEASE_FILE
+        check_replaceable(output)
     if output.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"{output} is not the name of an HTML file", hint="end it with .html")
     inputs = [*files, *([results_file(baseline)] if baseline else [])]

@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 import contextlib
-import dataclasses
 import os
 import sys
-import warnings
 from pathlib import Path
 from unittest import mock
 
@@ -19,10 +17,10 @@ from tinynesy.harness.plugin.options import SESSION
 from tinynesy.harness.report import figures
 from tinynesy.harness.report.terminal import summary_lines
 from tinynesy.harness.results import RESULTS_FILE, Case, read_results
-from tinynesy.harness.session.folder import HTML_FILE, JUNIT_FILE, withdraw_verdict
-from tinynesy.harness.session.request import Request, Session, open_session
+from tinynesy.harness.session.folder import HTML_FILE, JUNIT_FILE
+from tinynesy.harness.session.request import Request, Session, start_session
 from tinynesy.sdk.cli.output import print_json
-from tinynesy.sdk.support.errors import InputError, LabError, NesyWarning, ToolError
+from tinynesy.sdk.support.errors import InputError, LabError, ToolError
 from tinynesy.sdk.support.text import plain
 
 INTERRUPTED = 130
@@ -38,12 +36,8 @@ _ENVIRONMENT = {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "PYTEST_ADDOPTS": "", "PY
 
 def run_suite(request: Request, as_json: bool) -> int:
     """Run the suite, print its outcome, and return the exit status."""
-    inputs = (request.model, request.data, request.lab)
-    baseline = withdraw_verdict(request.folder, request.baseline, inputs)
-    session = open_session(dataclasses.replace(request, baseline=baseline))
+    session = start_session(request)
     print(plain(f"Testing {session.subject}"), file=sys.stderr if as_json else None, flush=True)
-    for notice in session.notices:
-        warnings.warn(notice, NesyWarning, stacklevel=1)
     session.prepare()
     driver = _Driver(session)
     with (

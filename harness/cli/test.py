@@ -3,34 +3,49 @@
 # ruff: noqa: PT028  (the command is named like a test, and is not one)
 from __future__ import annotations
 
-import functools
+import contextlib
 import shlex
 import sys
-from collections.abc import Callable
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand
 
 from tinynesy.sdk.build.options import BuildOptions
 from tinynesy.sdk.cli import options
+from tinynesy.sdk.support.errors import InputError
+
+USAGE_ERROR = 2
 
 
-def _leaving_no_verdict(command: Callable[..., None]) -> Callable[..., None]:
-    """A wrong build option is refused before the command itself begins."""
+class _LeavingNoVerdict(TyperCommand):
+    """A flag can be refused before the command itself begins, and the last run's verdict must not
+    pass for this one's.
+    """
 
-    @functools.wraps(command)
-    def guarded(**arguments: Any) -> None:
-        from tinynesy.harness.session.folder import withdraw_verdict
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        self._words = list(args)
+        with self._withdrawing():
+            return super().parse_args(ctx, args)
 
-        inputs = [arguments[name] for name in ("model", "data", "lab")]
-        baseline = withdraw_verdict(arguments["output"], arguments["baseline"], inputs)
-        command(**arguments | {"baseline": baseline})
+    def invoke(self, ctx: Any) -> Any:
+        with self._withdrawing():
+            return super().invoke(ctx)
 
-    return guarded
+    @contextlib.contextmanager
+    def _withdrawing(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            if isinstance(error, InputError) or getattr(error, "exit_code", 0) == USAGE_ERROR:
+                from tinynesy.harness.session.folder import withdraw_after_refusal
+
+                withdraw_after_refusal(self._words, "--output", "-o")
+            raise
 
 
-@_leaving_no_verdict
 @options.with_build_options(but={"compile"})
 def test(
     model: Annotated[
@@ -67,7 +82,7 @@ def test(
         typer.Option(
             "--strict/--no-strict",
             help="Fail if a budget or a comparison with the baseline could not be applied. "
-            "Default: the project's `strict`.",
+            "Default: yes, unless the project says `strict = false`.",
             show_default=False,
         ),
     ] = None,
@@ -103,3 +118,6 @@ def test(
         options=chosen,
     )
     raise typer.Exit(run_suite(request, as_json))
+
+
+vars(test)["command_class"] = _LeavingNoVerdict

@@ -22,7 +22,7 @@ from tinynesy.harness.results import (
     results_file,
 )
 from tinynesy.harness.statistics import auroc
-from tinynesy.harness.verdict import judged
+from tinynesy.harness.verdict import SHARES_OF_ALL, judged
 from tinynesy.sdk.build.folder import file_digest
 
 Rows = NDArray[np.intp]
@@ -126,6 +126,8 @@ class _Pair:
         for name, metric in (before.metrics | now.metrics).items():
             change = changes.get(name)
             if not metric.better or (name.startswith("auroc") and self._flawless(change)):
+                continue
+            if name in SHARES_OF_ALL:  # They are compared where both runs have them, on one data.
                 continue
             if name not in now.metrics:
                 reasons["this run lacks them"].append(name)

@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-import warnings
-from collections.abc import Collection, Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Annotated, Any
 
 from pydantic import BeforeValidator, ByteSize, Field, model_validator
 
 from tinynesy.harness.results import Limit, Tolerances
+from tinynesy.sdk.build.board import Board
 from tinynesy.sdk.support.documents import Section, validate
-from tinynesy.sdk.support.errors import NesyWarning, suggest
+from tinynesy.sdk.support.errors import suggest
 
 
 def _not_boolean(value: object) -> object:
@@ -69,6 +69,8 @@ class Budgets(Section):
     min_auroc: Fraction | None = None
     min_sequence_accuracy: Fraction | None = None
     min_corrected_sequence_accuracy: Fraction | None = None
+    min_answered: Fraction | None = None
+    max_flagged: Fraction | None = None
     max_false_changes: Amount | None = None
     max_corrected_false_changes: Amount | None = None
     max_delay_ms: Amount | None = None
@@ -98,14 +100,33 @@ class Budgets(Section):
             relative=self.tolerance, score=self.score_tolerance, host=self.host_tolerance
         )
 
-    def limits(self) -> dict[str, Limit]:
-        """Return the limit of each metric, by the metric's name."""
-        limits = {
-            key[4:]: Limit.model_validate({key[:3]: value})
-            for key, value in self
-            if key.startswith(("min_", "max_")) and value is not None
-        }
-        return limits | {name: Limit(min=r.min, max=r.max) for name, r in self.metrics.items()}
+    def limits(self, corrected: bool = False) -> dict[str, Limit]:
+        """Return the limit of each metric, by the metric's name. Limits on one metric add up.
+
+        Where rules correct the network, a key such as `min_accuracy` holds for their answers too,
+        unless those have the key of their own.
+        """
+        keys = {k: v for k, v in self if k.startswith(("min_", "max_")) and v is not None}
+        for key, value in list(keys.items()) * corrected:
+            if (twin := f"{key[:4]}corrected_{key[4:]}") in Budgets.model_fields:
+                keys.setdefault(twin, value)
+        limits = {key[4:]: Limit.model_validate({key[:3]: value}) for key, value in keys.items()}
+        for name, each in self.metrics.items():
+            limits[name] = limits.get(name, Limit()).narrowed(Limit(min=each.min, max=each.max))
+        return limits
+
+    def overridden(self, board: Budgets) -> Budgets:
+        """Return these with a board's own. Each bound replaces that one alone, however written."""
+        update = {key: getattr(board, key) for key in board.model_fields_set}
+        metrics = dict(self.metrics)
+        for name, limit in board.limits().items():
+            bounds = dict.fromkeys(limit.model_dump(exclude_none=True))
+            keys = {f"{side}_{name}" for side in bounds} & Budgets.model_fields.keys()
+            update = dict.fromkeys(keys) | update
+            if name in board.metrics:
+                bounds |= board.metrics[name].model_dump(exclude_none=True)
+            metrics[name] = metrics.get(name, _Range.model_construct()).model_copy(update=bounds)
+        return self.model_copy(update=update | {"metrics": metrics})
 
 
 class _Table(Budgets):
@@ -118,27 +139,22 @@ class _Project(Section):
     budgets: _Table
 
 
-def read_budgets(table: Mapping[str, Any], board: str, path: Path) -> Budgets:
-    """Return a project's budgets, with the overrides for `board` applied."""
+def read_budgets(table: Mapping[str, Any], board: Board, path: Path) -> Budgets:
+    """Return a project's budgets, with those of the board's family and then its own applied."""
     parsed = validate(_Project, {"budgets": table}, path).budgets
     budgets: Budgets = parsed
-    for name, override in parsed.boards.items():
-        if name.casefold() == board.casefold():
-            update = {key: getattr(override, key) for key in override.model_fields_set}
-            # A board's `max_x` also replaces a general limit on x that `metrics` gave.
-            kept = {n: r for n, r in budgets.metrics.items() if n not in override.limits()}
-            budgets = budgets.model_copy(update=update | {"metrics": kept | override.metrics})
+    for wanted in (board.family, board.name):
+        for name, override in parsed.boards.items():
+            if name.casefold() == wanted.casefold():
+                budgets = budgets.overridden(override)
     return budgets
 
 
-def unknown_boards(table: Mapping[str, Any], boards: Collection[str], path: Path) -> list[str]:
-    """Return the names under `budgets.boards` that are no board's, and warn of each."""
-    known = {name.casefold() for name in boards}
+def unknown_boards(table: Mapping[str, Any], boards: Iterable[Board], path: Path) -> dict[str, str]:
+    """Return the names under `budgets.boards` that are no board's or family's, with a hint each."""
+    names = list(dict.fromkeys(name for board in boards for name in (board.name, board.family)))
+    known = {name.casefold() for name in names}
     # Users' own board files are in no list, but they are kept near the project.
     for folder in (path.parent, Path()):
         known |= {f.stem.casefold() for depth in ("", "*/") for f in folder.glob(depth + "*.toml")}
-    unknown = [name for name in table.get("boards", ()) if name.casefold() not in known]
-    for name in unknown:
-        message = f"{path}: budgets.boards.{name} is for no known board: {suggest(name, boards)}"
-        warnings.warn(message, NesyWarning, stacklevel=2)
-    return unknown
+    return {n: suggest(n, names) for n in table.get("boards", ()) if n.casefold() not in known}

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
-from tinynesy.harness.gates.budgets import Budgets
 from tinynesy.harness.report.figures import show_change, show_limit, show_value
-from tinynesy.harness.results import Better, Metric
+from tinynesy.harness.results import Better, Limit, Metric
 from tinynesy.sdk.build.device import Origin
 from tinynesy.sdk.support.documents import validate
 from tinynesy.sdk.support.errors import InputError
@@ -17,8 +16,8 @@ class Metrics:
     that the report has every figure.
     """
 
-    def __init__(self, budgets: Budgets, origin: Callable[[], Origin | None]) -> None:
-        self._limits = budgets.limits()
+    def __init__(self, limits: Mapping[str, Limit], origin: Callable[[], Origin | None]) -> None:
+        self._limits = limits
         self._origin = origin
         self.recorded: dict[str, Metric] = {}
 
@@ -31,6 +30,7 @@ class Metrics:
         better: Better | None = None,
         origin: Origin | None = None,
         interval: tuple[float, float] | None = None,
+        count: int | None = None,
         available: float | None = None,
         covers: str | None = None,
         remark: str | None = None,
@@ -54,6 +54,7 @@ class Metrics:
             "origin": origin,
             "better": better,
             "interval": interval,
+            "count": count,
             "available": available,
             "covers": covers,
             "remark": remark,

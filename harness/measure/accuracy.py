@@ -9,14 +9,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tinynesy.harness.measure import sequences
-from tinynesy.harness.measure.decisions import NO_ANSWER, decisions, provenance
+from tinynesy.harness.measure.decisions import NO_ANSWER, decisions, provenance, record_share
 from tinynesy.harness.results import Confusion, Curve, SampleResults
 from tinynesy.harness.session.trial import Trial
-from tinynesy.harness.statistics import Estimate, auroc, proportion, roc_curve, with_ties
+from tinynesy.harness.statistics import auroc, is_loss_beyond_chance, roc_curve, with_ties
 from tinynesy.sdk.build.device import Records
 from tinynesy.sdk.build.results import decode
 from tinynesy.sdk.circuit.query import Status
 from tinynesy.sdk.stack.stack import Stack
+from tinynesy.sdk.support.errors import CheckError
 
 
 def measure_accuracy(trial: Trial) -> None:
@@ -31,8 +32,7 @@ def measure_accuracy(trial: Trial) -> None:
     known, found = labels >= 0, decisions(trial)
     right = {d.prefix + "accuracy": (d.classes == labels)[known] for d in found}
     for decided, (name, hits) in zip(found, right.items(), strict=True):
-        estimate = proportion(int(hits.sum()), len(hits))
-        _record(trial, name, estimate, decided.owner, decided.by_rules)
+        record_share(trial, name, hits, decided.owner)
         if stack.has_state:
             sequences.measure(trial, labels, decided)
     if "corrected_accuracy" not in right:
@@ -46,6 +46,31 @@ def measure_accuracy(trial: Trial) -> None:
             (t, None if said == NO_ANSWER else said, n) for (t, said), n in sorted(counts.items())
         ],
     )
+
+
+def check_gain(trial: Trial) -> None:
+    """Record what the rules add to the network's accuracy, and fail on a loss beyond chance."""
+    labels = _labels(trial, "accuracy_gain")
+    found = sorted(decisions(trial), key=lambda decided: decided.by_rules)
+    if len(found) < 2:
+        trial.skip("no posterior query corrects a network's prediction", "accuracy_gain")
+    alone, ruled = ((decided.classes == labels)[labels >= 0] for decided in found)
+    gains = ruled.astype(np.int64) - alone
+    mended, spoilt = int((gains > 0).sum()), int((gains < 0).sum())
+    facts = provenance(trial, found[1].owner)
+    facts["remark"] = "; ".join(
+        filter(None, (f"the rules mend {mended:,} and spoil {spoilt:,}", facts["remark"]))
+    )
+    trial.metrics.record("accuracy_gain", float(gains.mean()), "fraction", **facts)
+    allowed = "accuracy_gain" in trial.bench.limits
+    if not allowed and is_loss_beyond_chance(gains, trial.bench.build.stack.has_state):
+        raise CheckError(
+            f"the rules make the network's answers worse: {ruled.mean():.1%} are right with them, "
+            f"and {alone.mean():.1%} without",
+            [f"of {len(gains):,} labelled samples they mend {mended:,} and spoil {spoilt:,}"],
+            hint="check the rules and their probabilities against the data, or calibrate on "
+            "labelled data; a budget on accuracy_gain allows a loss",
+        )
 
 
 def measure_checker(trial: Trial) -> None:
@@ -65,7 +90,9 @@ def measure_checker(trial: Trial) -> None:
     queries = {name: query for name, query, _ in _scores(stack)}
     for name, confidence in confidences.items():
         owner = queries.get(name) or stack.predictor or ""
-        _record(trial, name, auroc(-confidence, mistaken), owner, name in queries)
+        area = auroc(-confidence, mistaken)
+        facts = provenance(trial, owner) | {"interval": area.interval}
+        trial.metrics.record(name, area.value, "fraction", better="higher", **facts)
         trial.details["roc"].append(Curve(metric=name, points=roc_curve(-confidence, mistaken)))
     if "auroc" not in confidences:
         reason = "no likelihood query, and no posterior over the classes, scores the predictions"
@@ -133,10 +160,3 @@ def _keep_samples(
             right={name: words(hits) for name, hits in right.items()},
             ranks={n: words(np.unique(s, return_inverse=True)[1]) for n, s in scores.items()},
         )
-
-
-def _record(trial: Trial, name: str, estimate: Estimate, owner: str, by_rules: bool) -> None:
-    facts = provenance(trial, owner, by_rules)
-    trial.metrics.record(
-        name, estimate.value, "fraction", better="higher", interval=estimate.interval, **facts
-    )

@@ -8,7 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from tinynesy.harness.results import Better
 from tinynesy.harness.session.trial import Trial
+from tinynesy.harness.statistics import proportion
 from tinynesy.sdk.circuit.query import Status
 
 NO_ANSWER = -1
@@ -39,11 +41,22 @@ def decisions(trial: Trial) -> list[Decisions]:
     return sorted(found, key=lambda decided: bool(decided.prefix))
 
 
-def provenance(trial: Trial, owner: str, by_rules: bool) -> dict[str, Any]:
+def record_share(
+    trial: Trial, name: str, hits: NDArray[np.bool_], owner: str, better: Better = "higher"
+) -> None:
+    """Record the share of `hits` that hold, in the answers of the network or query `owner`."""
+    share = proportion(int(hits.sum()), len(hits))
+    facts = provenance(trial, owner) | {"count": len(hits), "interval": share.interval}
+    trial.metrics.record(name, share.value, "fraction", better=better, **facts)
+
+
+def provenance(trial: Trial, owner: str) -> dict[str, Any]:
     """Return the arguments of `Metrics.record` for a figure of the samples that `owner` gave."""
     stack, data = trial.bench.build.stack, trial.bench.data_facts
+    by_rules = owner in stack.queries
     return {
         "data": data.id,
+        "count": data.labels,
         "inputs_from_labels": by_rules and data.inputs_from_labels,
         **trial.answers().made_by(*(stack.networks if by_rules else ()), owner),
     }

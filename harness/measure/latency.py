@@ -130,7 +130,7 @@ def _record_load(trial: Trial, name: str, time_name: str) -> CheckError | None:
         covers=step.covers,
         remark="; ".join(filter(None, (f"a step every {period:g} ms", step.remark))),
     )
-    limited = name in trial.bench.budgets.limits()
+    limited = name in trial.bench.limits
     # This computer's speed says nothing of another board's.
     stand_in = step.origin == "host" and trial.bench.board.family != "host"
     if step.value > period and not stand_in and not limited:

@@ -42,7 +42,7 @@ def check(trial: Trial) -> None:
     for name, bound in build.manifest.error_bounds.items():
         found = answers.outputs["queries"][name]
         errors = log_errors(found, exact.answers[name].log_probability)
-        if len(finite := errors[np.isfinite(errors)]):
+        if len(finite := errors[np.isfinite(errors) & (found["status"] == Status.OK)]):
             worst[name] = float(finite.max())
         limits = _limits(bound) if name in plans else FILTER_LIMITS
         problems += _problems(name, found, exact.answers[name], errors, limits)
@@ -52,7 +52,7 @@ def check(trial: Trial) -> None:
     if problems:
         raise CheckError(problems[0], problems[1:])
     if not worst:
-        trial.skip("no query has an answer for any sample, as inputs are missing", "error")
+        trial.skip("no query has an answer for any sample", "error")
 
 
 def log_errors(found: Records, exact: NDArray[np.float64]) -> NDArray[np.float64]:

@@ -9,10 +9,9 @@ from typing import Any
 import numpy as np
 
 from tinynesy.harness.measure.changes import Classes, count_changes, run_starts
-from tinynesy.harness.measure.decisions import Decisions, provenance
+from tinynesy.harness.measure.decisions import Decisions, provenance, record_share
 from tinynesy.harness.results import Timeline, Track
 from tinynesy.harness.session.trial import Trial
-from tinynesy.harness.statistics import proportion
 from tinynesy.sdk.stack.stage import sequences
 
 FIGURES = ("sequence_accuracy", "false_changes", "missed_changes", "delay_ms", "delay_steps")
@@ -24,7 +23,7 @@ TIMELINE_LEAD = 16
 
 def measure(trial: Trial, labels: Classes, decided: Decisions) -> None:
     stack, starts = trial.bench.build.stack, trial.bench.samples.starts
-    facts = provenance(trial, decided.owner, decided.by_rules)
+    facts = provenance(trial, decided.owner)
 
     def record(name: str, value: float, unit: str, remark: str) -> None:
         told: dict[str, Any] = {"remark": "; ".join(filter(None, (remark, facts["remark"])))}
@@ -33,11 +32,8 @@ def measure(trial: Trial, labels: Classes, decided: Decisions) -> None:
     wrong = (decided.classes != labels) & (labels >= 0)
     labelled = [rows for rows in sequences(starts, len(labels)) if (labels[rows] >= 0).any()]
     if len(labelled) > 1:
-        whole = proportion(sum(not wrong[rows].any() for rows in labelled), len(labelled))
-        name = decided.prefix + "sequence_accuracy"
-        trial.metrics.record(
-            name, whole.value, "fraction", better="higher", interval=whole.interval, **facts
-        )
+        whole = np.array([not wrong[rows].any() for rows in labelled])
+        record_share(trial, decided.prefix + "sequence_accuracy", whole, decided.owner)
     else:
         trial.skipped[decided.prefix + "sequence_accuracy"] = "the data is one sequence"
 

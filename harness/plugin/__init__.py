@@ -6,6 +6,7 @@ claims only names that begin with `nesy`, until a board is asked for.
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Generator, Iterator
 from typing import TYPE_CHECKING
 
@@ -58,6 +59,20 @@ def pytest_load_initial_conftests(
                 parser.getgroup("tinynesy").addoption(
                     f"--{name}", dest=f"nesy_{name}", **attributes
                 )
+        if "--no-strict" in unknown:
+            parser.getgroup("tinynesy").addoption(
+                "--no-strict", dest="nesy_no_strict", action="store_true"
+            )
+        if any(f"--{name}" in unknown or f"--nesy-{name}" in flags for name in SELECTING):
+            early_config.add_cleanup(functools.partial(_after_a_refusal, early_config, list(args)))
+
+
+def _after_a_refusal(config: pytest.Config, args: list[str]) -> None:
+    """A run that was refused before its session began must not leave the last run's verdict."""
+    if SESSION not in config.stash and not {"--collect-only", "--co", "--help", "-h"} & set(args):
+        from tinynesy.harness.session.folder import withdraw_after_refusal
+
+        withdraw_after_refusal(args, "--nesy-results", "--results")
 
 
 # First, to name the report files before pytest-html and the JUnit writer look for them.

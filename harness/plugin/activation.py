@@ -5,8 +5,7 @@ from __future__ import annotations
 import shlex
 import signal
 import threading
-import warnings
-from collections.abc import Generator
+from collections.abc import Generator, Iterator
 from pathlib import Path
 
 import pytest
@@ -16,11 +15,11 @@ from tinynesy.harness.plugin.html_report import RunReport
 from tinynesy.harness.plugin.junit import JunitReport, junit_path
 from tinynesy.harness.plugin.options import SESSION, spaced_values
 from tinynesy.harness.plugin.runner import Runner
-from tinynesy.harness.session.folder import HTML_FILE, JUNIT_FILE, withdraw_verdict
-from tinynesy.harness.session.request import Request, Session, open_session
+from tinynesy.harness.session.folder import HTML_FILE, JUNIT_FILE
+from tinynesy.harness.session.request import Request, Session, open_session, start_session
 from tinynesy.sdk.build.options import BuildOptions
 from tinynesy.sdk.support.documents import validate
-from tinynesy.sdk.support.errors import InputError, NesyWarning
+from tinynesy.sdk.support.errors import InputError, Notice
 
 SETTINGS_FILES = ("pytest.toml", "pytest.ini", "pyproject.toml", "tox.ini", "setup.cfg")
 COLLECTOR = pytest.StashKey[Collector]()
@@ -74,27 +73,20 @@ class _Reports:
 
 
 def _session(config: pytest.Config, worker: bool, prepare: bool) -> Session:
+    named = config.workerinput if worker else vars(config.option)  # type: ignore[attr-defined]
     try:
-        with warnings.catch_warnings(record=True) as caught:
-            warnings.simplefilter("always", NesyWarning)
-            _warn_of_lost_settings(config)
-            baseline = _path(config.option.nesy_baseline)
-            if worker:
-                baseline = _path(config.workerinput["nesy_baseline"])  # type: ignore[attr-defined]
-            elif prepare:
-                baseline = _withdraw_verdict(config, baseline)
-            session = open_session(_request(config, baseline))
-            if prepare:
-                session.prepare()
+        request = _request(config, _path(named["nesy_baseline"]))
+        if not prepare:
+            return open_session(request)
+        session = start_session(request, _reports(config, request.folder))
+        session.notices.extend(_lost_settings(config))
+        session.prepare()
     except InputError as error:
         raise pytest.UsageError(str(error)) from None
-    for warning in caught:
-        if isinstance(warning.message, NesyWarning) and not worker:
-            config.issue_config_time_warning(warning.message, stacklevel=2)
     return session
 
 
-def _warn_of_lost_settings(config: pytest.Config) -> None:
+def _lost_settings(config: pytest.Config) -> Iterator[Notice]:
     """pytest looks for its settings before it loads plugins, from every path that it sees."""
     here = config.invocation_params.dir
     own = [name for name in SETTINGS_FILES if (here / name).is_file()]
@@ -102,18 +94,18 @@ def _warn_of_lost_settings(config: pytest.Config) -> None:
         return
     for flag, value in spaced_values(config.invocation_params.args):
         if (here / value).exists() and not (here / value).resolve().is_relative_to(here.resolve()):
-            message = f"pytest took {value} for tests, and missed {own[0]}: write {flag}={value}"
-            warnings.warn(message, NesyWarning, stacklevel=1)
+            yield Notice(
+                f"pytest took {value} for tests, and missed {own[0]}", f"write {flag}={value}"
+            )
 
 
-def _withdraw_verdict(config: pytest.Config, baseline: Path | None) -> Path | None:
-    option = config.option
-    folder = _path(option.nesy_results) or Request.folder
-    moved = [
-        junit_path(path) for key in ("xmlpath", "htmlpath") if (path := getattr(option, key, ""))
+def _reports(config: pytest.Config, folder: Path) -> list[Path]:
+    """Return the files that other plugins will write for this run."""
+    return [
+        junit_path(moved) if (moved := getattr(config.option, key)) else folder / name
+        for key, name in (("xmlpath", JUNIT_FILE), ("htmlpath", HTML_FILE))
+        if hasattr(config.option, key)
     ]
-    inputs = (option.nesy_model, option.nesy_data, option.nesy_lab)
-    return withdraw_verdict(folder, baseline, inputs, moved)
 
 
 def _request(config: pytest.Config, baseline: Path | None) -> Request:
@@ -128,6 +120,7 @@ def _request(config: pytest.Config, baseline: Path | None) -> Request:
         key.replace("-", "_"): int(value) if value.isdecimal() else value or True
         for key, _, value in pairs
     }
+    strict = False if getattr(option, "nesy_no_strict", False) else option.nesy_strict
     return Request(
         command=shlex.join(["pytest", *config.invocation_params.args]),
         model=option.nesy_model,
@@ -136,13 +129,20 @@ def _request(config: pytest.Config, baseline: Path | None) -> Request:
         ports=ports,
         lab=_path(option.nesy_lab),
         data=_path(option.nesy_data),
-        limit=option.nesy_limit,
+        limit=_limit(option.nesy_limit),
         baseline=baseline,
         # pytest has a --strict of its own. Typed beside our options, it is meant for both.
-        strict=True if "--strict" in config.invocation_params.args else option.nesy_strict,
+        strict=True if "--strict" in config.invocation_params.args else strict,
         folder=_path(option.nesy_results) or Request.folder,
         options=validate(BuildOptions, chosen, "--nesy-option"),
     )
+
+
+def _limit(text: str | None) -> int | None:
+    """pytest would refuse a wrong number before the plugin could withdraw the last verdict."""
+    if text is not None and not text.isdecimal():
+        raise InputError(f"--limit takes a number of samples, not '{text}'")
+    return None if text is None else int(text)
 
 
 def _path(text: str | None) -> Path | None:

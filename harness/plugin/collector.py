@@ -68,7 +68,7 @@ class Collector:
             verdict="incomplete",
             complete=self._complete,
             strict=self.session.strict,
-            notices=self.session.notices,
+            notices=list(map(str, self.session.notices)),
             provenance=self._provenance.model_copy(update={"seconds": seconds}),
             boards=self._boards,
             tests=self._cases,
@@ -169,7 +169,15 @@ def _report_gates(session: pytest.Session, board: str, gaps: list[str], strict: 
     """Tell them as one more test, so that JUnit and every other plugin show them too."""
     nodeid, hook = f"{GATES_TEST}[{board}]", session.config.hook
     location = ("tinynesy", None, f"test_gates[{board}]")
-    failure = plain("\n".join([*gaps, "hint: the run is strict, so every gate must be applied"]))
+    failure = plain(
+        "\n".join(
+            [
+                *gaps,
+                "hint: the run is strict, so every gate must be applied"
+                " unless --no-strict or `strict = false` says otherwise",
+            ]
+        )
+    )
     skip = ("tinynesy", 0, plain("; ".join(gaps)))
     session.testscollected += 1
     hook.pytest_runtest_logstart(nodeid=nodeid, location=location)

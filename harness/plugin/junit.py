@@ -12,6 +12,7 @@ import pytest
 from tinynesy.harness.plugin.collector import Collector
 from tinynesy.harness.plugin.runner import BROKEN_LAB
 from tinynesy.harness.report.overview import Overview
+from tinynesy.harness.session.folder import JUNIT_MARK
 from tinynesy.sdk.support.files import write_atomic
 from tinynesy.sdk.support.text import plain
 
@@ -30,6 +31,7 @@ class JunitReport:
             for problem in [*suite.iter("failure"), *suite.iter("error")]:
                 if (problem.text or "").startswith(f"{BROKEN_LAB}: "):
                     _mark_broken_lab(suite, problem)
+            ElementTree.SubElement(suite, "system-out").text = JUNIT_MARK
             overview = Overview([self._collector.results()])
             green = suite.get("failures") == suite.get("errors") == "0"
             if green and overview.verdict != "passed":

@@ -23,11 +23,11 @@ OPTIONS: dict[str, dict[str, Any]] = {
     "port": {"action": "append", "metavar": "[BOARD=]PORT", "help": "Use the board on this port."},
     "emulate": {"action": "store_true", "help": "Use emulators in place of boards."},
     "data": {"metavar": "FILE", "help": "The samples to run."},
-    "limit": {"metavar": "N", "type": int, "help": "Use the first N samples."},
+    "limit": {"metavar": "N", "help": "Use the first N samples."},
     "baseline": {"metavar": "FILE", "help": "Fail on regressions from these results."},
     "strict": {
         "action": argparse.BooleanOptionalAction,
-        "help": "Fail if a budget or a comparison could not be applied. Default: the project's.",
+        "help": "Fail if a budget or a comparison could not be applied, as by default.",
     },
     "results": {"metavar": "DIR", "help": "Where results, reports and logs go."},
     "option": {"action": "append", "metavar": "KEY=VALUE", "help": "A build option. Repeatable."},

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from tinynesy.harness.results import Limit, Metric
+from tinynesy.harness.verdict import counted
 from tinynesy.sdk.support.files import show_bytes
 
 FROM_LABELS_MARK = "†"
@@ -44,6 +45,9 @@ GROUPS = {
         "accuracy": "Top-1 accuracy",
         "corrected_accuracy": "Top-1, with the rules",
         "network_accuracy": "Top-1, network alone",
+        "accuracy_gain": "Gain from the rules",
+        "answered": "Samples with an answer",
+        "flagged": "Samples flagged as inconsistent",
         "auroc": "AUROC of the checker",
         "auroc.likelihood": "AUROC of the log-likelihood",
         "auroc.network": "AUROC of the network's top score",
@@ -146,7 +150,8 @@ def show_range(name: str, metric: Metric) -> str:
     if metric.interval:
         low, high = (show(name, end, metric.unit) for end in metric.interval)
         if metric.unit == "fraction":
-            return f"95% CI {low} to {high}"
+            rests_on = f" on {metric.count:,} {counted(name)}" if metric.count else ""
+            return f"95% CI {low} to {high}{rests_on}"
         return f"{low} to {high}" if low != high else ""
     if metric.available:
         return (

@@ -15,17 +15,18 @@ from tinynesy.harness.gates.budgets import Budgets
 from tinynesy.harness.lab.inventory import Lab
 from tinynesy.harness.lab.pool import Pool
 from tinynesy.harness.report.figures import listed
-from tinynesy.harness.results import BoardResults, BuildFacts, DataFacts
+from tinynesy.harness.results import BoardResults, BuildFacts, DataFacts, Limit
 from tinynesy.sdk.build import builder
 from tinynesy.sdk.build.board import Board
 from tinynesy.sdk.build.device import Origin, Records
 from tinynesy.sdk.build.folder import Build, file_digest
 from tinynesy.sdk.build.options import BuildOptions
+from tinynesy.sdk.data.calibrated import calibrated_share
 from tinynesy.sdk.data.samples import Samples, read_samples
 from tinynesy.sdk.stack.model_files import bundled_models
 from tinynesy.sdk.stack.project import read_project
 from tinynesy.sdk.stack.stage import sequences
-from tinynesy.sdk.support.errors import InputError, NesyError, show_notices
+from tinynesy.sdk.support.errors import InputError, NesyError, Notice
 
 
 @dataclass(frozen=True)
@@ -92,8 +93,26 @@ class Bench:
         samples = read_samples(self.build.stack, self._data_file, self.limit)
         if not len(samples.records):
             raise InputError(f"{samples.source} holds no samples")
-        show_notices(samples.notices)
         return samples
+
+    @cached_property
+    def limits(self) -> dict[str, Limit]:
+        stack = self.build.stack
+        return self.budgets.limits(bool(stack.corrector) and stack.predictor in stack.networks)
+
+    @cached_property
+    def notices(self) -> list[Notice]:
+        """What to know about the model and the data, when reading the verdict."""
+        notices = [*self.samples.notices]
+        if share := calibrated_share(self.build.stack, self.samples):
+            notices.append(
+                Notice(
+                    f"the project was calibrated on {'all' if share == 1 else 'some'} of the "
+                    f"samples of {self.samples.source}, so its figures may be too good",
+                    hint="test on data that `sdk calibrate` has not seen",
+                )
+            )
+        return notices
 
     @cached_property
     def digests(self) -> NDArray[np.uint64] | None:
@@ -134,11 +153,13 @@ class Bench:
         # Not the records: a retrained network quantises the same pictures differently.
         content = file_digest(path) if path and path.is_file() else samples.source
         labels = samples.labels.tolist() if samples.labels is not None else len(samples.records)
+        count = 0 if samples.labels is None else int((samples.labels >= 0).sum())
         return DataFacts(
             id=_digest(f"{content} {labels}"),
             source=samples.source,
             samples=len(samples.records),
-            labelled=samples.labels is not None,
+            labelled=count > 0,
+            labels=count,
             inputs_from_labels=samples.inputs_from_labels,
         )
 

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import contextlib
 import os
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from tinynesy.harness.gates.baseline import Baseline, read_baseline
@@ -13,7 +13,9 @@ from tinynesy.harness.gates.budgets import read_budgets, unknown_boards
 from tinynesy.harness.lab.inventory import Entry, Lab, read_lab
 from tinynesy.harness.lab.labgrid_pool import LabgridPool
 from tinynesy.harness.lab.pool import LocalPool, Pool, Unshared
+from tinynesy.harness.results import results_file
 from tinynesy.harness.session.bench import Bench
+from tinynesy.harness.session.folder import DEFAULT_FOLDER, withdraw_verdict
 from tinynesy.sdk.build.board import Board
 from tinynesy.sdk.build.device import Connection
 from tinynesy.sdk.build.folder import BUILDS, MANIFEST_FILE, Build, open_build
@@ -21,7 +23,7 @@ from tinynesy.sdk.build.options import BuildOptions, options_of
 from tinynesy.sdk.build.registry import all_boards, find_board, target_for
 from tinynesy.sdk.stack.model_files import bundled_models, default_model
 from tinynesy.sdk.stack.project import Project, read_project
-from tinynesy.sdk.support.errors import CheckError, InputError, ToolError, suggest
+from tinynesy.sdk.support.errors import CheckError, InputError, Notice, ToolError, suggest
 
 DEFAULT_BOARD = "atom-m5"
 
@@ -41,7 +43,7 @@ class Request:
     baseline: Path | None = None
     strict: bool | None = None
     """None leaves it to the project."""
-    folder: Path = Path("results")
+    folder: Path = DEFAULT_FOLDER
     options: BuildOptions = field(default_factory=BuildOptions)
 
 
@@ -54,7 +56,7 @@ class Session:
     strict: bool
     subject: str
     """What is tested, on what, and with which data."""
-    notices: list[str]
+    notices: list[Notice]
     unknown_boards: list[str]
 
     def prepare(self) -> None:
@@ -64,7 +66,20 @@ class Session:
         """
         for bench in self.benches.values():
             with contextlib.suppress(ToolError, CheckError):
-                _ = bench.samples
+                self.notices.extend(n for n in bench.notices if n not in self.notices)
+
+
+def start_session(request: Request, reports: Collection[Path] | None = None) -> Session:
+    """Withdraw the last run's verdict from the results folder, and open the session."""
+    inputs = (request.model, request.data, request.lab)
+    named = results_file(request.baseline) if request.baseline else None
+    baseline = withdraw_verdict(request.folder, named, inputs, reports)
+    session = open_session(replace(request, baseline=baseline))
+    if baseline != named:
+        session.notices.append(
+            Notice(f"this run replaces {named}; the baseline is kept as {baseline}")
+        )
+    return session
 
 
 def open_session(request: Request) -> Session:
@@ -87,7 +102,7 @@ def open_session(request: Request) -> Session:
             folder=_build_folder(project.name, board, options[board.name]).absolute(),
             data=request.data.absolute() if request.data else None,
             limit=request.limit,
-            budgets=read_budgets(project.budgets, board.name, project.path),
+            budgets=read_budgets(project.budgets, board, project.path),
             baseline=baseline.boards.get(board.name) if baseline else None,
             lab=lab or Lab(),
             pool=_pool(board, request.emulate, ports.get(board.name), lab),
@@ -95,6 +110,8 @@ def open_session(request: Request) -> Session:
         for board in boards
     }
     known = [*boards, *all_boards()] if "boards" in project.budgets else []
+    unknown = unknown_boards(project.budgets, known, project.path)
+    misspelt = [Notice(f"budgets.boards.{n} is for no known board", h) for n, h in unknown.items()]
     return Session(
         command=request.command,
         benches=benches,
@@ -102,8 +119,8 @@ def open_session(request: Request) -> Session:
         baseline=baseline,
         strict=project.strict if request.strict is None else request.strict,
         subject=_subject(request, project, benches),
-        notices=_notices(request, project, benches),
-        unknown_boards=unknown_boards(project.budgets, [b.name for b in known], project.path),
+        notices=_other_than_last(request, project, benches) + misspelt,
+        unknown_boards=list(unknown),
     )
 
 
@@ -220,7 +237,7 @@ def _subject(request: Request, project: Project, benches: dict[str, Bench]) -> s
     return f"{project.name} ({where}) on {', '.join(benches)}, with {data}"
 
 
-def _notices(request: Request, project: Project, benches: dict[str, Bench]) -> list[str]:
+def _other_than_last(request: Request, project: Project, benches: dict[str, Bench]) -> list[Notice]:
     """`sdk run` takes the last build by default, so people expect the same of `sdk test`."""
     try:
         last = None if request.model else open_build()
@@ -236,4 +253,4 @@ def _notices(request: Request, project: Project, benches: dict[str, Bench]) -> l
     else:
         return []
     folder = os.path.relpath(last.folder)
-    return [f"by default this tests {project.name} and not {other}; name {folder} for that"]
+    return [Notice(f"by default this tests {project.name} and not {other}; name {folder} for that")]

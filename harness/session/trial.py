@@ -32,7 +32,11 @@ class Trial(contextlib.AbstractContextManager["Trial"]):
         self.bench = bench
         self.test = test
         self.skipped: dict[str, str] = {}
-        self.details: dict[str, Any] = {"build": bench.build_facts, "skipped": self.skipped}
+        self.details: dict[str, Any] = {
+            "build": bench.build_facts,
+            "budgets": bench.limits,
+            "skipped": self.skipped,
+        }
         """Fields of BoardResults, besides the metrics and the devices."""
         self.log_tail: deque[str] = deque(maxlen=TAIL_LINES)
         self.log_file = f"{LOG_FOLDER}/{_file_name(test)}.log"
@@ -41,7 +45,7 @@ class Trial(contextlib.AbstractContextManager["Trial"]):
         self._log = (folder / self.log_file).open("w", buffering=1, encoding="utf-8")
         self._started = time.monotonic()
         self.device = LeasedDevice(bench.build, bench.pool, bench.lab, test, bench.broken, self.log)
-        self.metrics = Metrics(bench.budgets, self._origin)
+        self.metrics = Metrics(bench.limits, self._origin)
         self._checked: set[str] = set()
 
     def __exit__(self, *_exception: object) -> None:

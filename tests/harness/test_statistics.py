@@ -7,6 +7,7 @@ from scipy import integrate, stats
 from tinynesy.harness.statistics import (
     MAX_CURVE_POINTS,
     auroc,
+    is_loss_beyond_chance,
     proportion,
     roc_curve,
     with_ties,
@@ -62,3 +63,18 @@ def test_a_long_curve_is_thinned_and_keeps_its_ends():
     points = roc_curve(*joined(rng.normal(1, 1, 50_000), rng.normal(0, 1, 50_000)))
     assert len(points) <= MAX_CURVE_POINTS
     assert (points[0], points[-1]) == ((0, 0), (1, 1))
+
+
+@pytest.mark.parametrize(
+    ("mended", "spoilt"), [(0, 4), (0, 5), (10, 19), (10, 21), (50, 40), (0, 0)]
+)
+def test_a_loss_is_beyond_chance_where_the_exact_sign_test_says_so(mended, spoilt):
+    gains = np.repeat([1, -1, 0], [mended, spoilt, 100])
+    chance = stats.binom.cdf(mended, mended + spoilt, 0.5)
+    assert is_loss_beyond_chance(gains, in_order=False) == (chance < 0.05)
+
+
+def test_one_burst_of_spoilt_steps_is_not_beyond_chance_and_a_long_stretch_is():
+    for spoilt, beyond in ((10, False), (100, True)):
+        gains = np.repeat([-1, 0], [spoilt, 1000 - spoilt])
+        assert is_loss_beyond_chance(gains, in_order=True) == beyond

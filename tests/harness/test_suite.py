@@ -17,7 +17,7 @@ from tinynesy.sdk.build.folder import open_build
 from tinynesy.sdk.build.options import BuildOptions
 from tinynesy.sdk.data.samples import read_samples
 from tinynesy.sdk.stack.reference import reference
-from tinynesy.sdk.support.errors import CheckError, InputError, LabError, NesyWarning
+from tinynesy.sdk.support.errors import CheckError, InputError, LabError
 
 pytestmark = pytest.mark.usefixtures("short_windows")
 
@@ -68,7 +68,13 @@ def test_the_checkers_figures_are_those_of_the_float64_reference(suite, host_bui
 def test_figures_that_rest_on_the_labels_are_flagged_and_no_others(suite, capsys, tmp_path):
     metrics = suite().boards["host"].metrics
     flagged = {name for name, metric in metrics.items() if metric.inputs_from_labels}
-    assert flagged == {"corrected_accuracy", "auroc", "auroc.likelihood"}
+    assert flagged == {
+        "corrected_accuracy",
+        "accuracy_gain",
+        "answered",
+        "auroc",
+        "auroc.likelihood",
+    }
     assert "derived from the true labels" in capsys.readouterr().out
     assert "derived from the true labels" in (tmp_path / "results/report.html").read_text()
 
@@ -82,7 +88,9 @@ def test_without_labels_accuracy_is_skipped_with_the_reason(suite):
 
 def test_samples_with_missing_inputs_are_scored_too(suite, project, tmp_path):
     data = dict(np.load(project / "data.npz"))
-    np.savez(tmp_path / "gaps.npz", big=np.tile([1, 0, -1], SAMPLES // 3), **data)
+    np.savez(
+        tmp_path / "gaps.npz", big=np.where(np.arange(SAMPLES) % 3, data["labels"] == 0, -1), **data
+    )
     board = suite(data=tmp_path / "gaps.npz").boards["host"]
     assert "auroc.likelihood" in board.metrics
     assert not board.metrics["auroc"].inputs_from_labels
@@ -178,8 +186,10 @@ def test_a_blown_budget_fails_and_one_with_no_figure_is_reported(suite, project,
         metrics.arena.max = 10
     """
     results = suite(variant(project, tmp_path / "p", budgets), status=1, boards=["host"])
-    assert failed(results) == {"accuracy", "resources"}
-    assert case(results, "accuracy").message == "accuracy is 75%; the budget is at least 90%"
+    assert failed(results) == {"accuracy", "resources", "gates"}
+    assert case(results, "accuracy").message.startswith(
+        "accuracy is 75%; the budget is at least 90%"
+    )
     assert results.boards["host"].confusion
     assert "the budget on lut was not checked" in capsys.readouterr().out
 
@@ -241,7 +251,7 @@ def test_a_ten_percent_slowdown_fails_against_a_baseline_of_the_same_origin(
     slower = run(110_010, 1)
     assert failed(slower) == {"latency"}
     assert "the baseline has 100,100 instructions (+10.0%)" in case(slower, "latency").message
-    run(500_000, 0, origin="simulator")
+    run(500_000, 1, origin="simulator")
     assert "the origin was emulator and is now simulator" in capsys.readouterr().out
 
 
@@ -249,8 +259,7 @@ def test_a_baseline_that_the_run_would_replace_is_kept(suite, monkeypatch, tmp_p
     counting(monkeypatch, [1000] * 12)
     suite()
     before = (tmp_path / "results/results.json").read_bytes()
-    with pytest.warns(NesyWarning, match="the baseline is kept as"):
-        suite(baseline=tmp_path / "results")
+    assert "the baseline is kept as" in suite(baseline=tmp_path / "results").notices[0]
     assert (tmp_path / "results/baseline.json").read_bytes() == before
 
 
@@ -274,14 +283,14 @@ def test_a_broken_lab_has_its_own_outcome_everywhere(suite, monkeypatch, tmp_pat
     alter_devices(monkeypatch, run=unplugged)
     results = suite(status=3)
     assert results.verdict == "lab"
-    assert Counter(test.outcome for test in results.tests) == {"lab": 4, "passed": 5, "skipped": 1}
+    assert Counter(test.outcome for test in results.tests) == {"lab": 6, "passed": 5, "skipped": 1}
     assert "BROKEN LAB: host test_agreement, test_precision" in capsys.readouterr().out
     junit = ElementTree.parse(tmp_path / "results/junit.xml").find("testsuite")
-    assert (junit.get("failures"), junit.get("errors")) == ("0", "4")
-    assert [error.get("type") for error in junit.iter("error")] == ["BrokenLab"] * 4
+    assert (junit.get("failures"), junit.get("errors")) == ("0", "6")
+    assert [error.get("type") for error in junit.iter("error")] == ["BrokenLab"] * 6
     page = (tmp_path / "results/report.html").read_text()
     assert "0 Failed" in page
-    assert "4 Errors or broken lab" in page
+    assert "6 Errors or broken lab" in page
 
 
 def test_a_real_failure_outranks_a_broken_lab(suite, monkeypatch):

@@ -21,12 +21,10 @@ pytestmark = pytest.mark.usefixtures("short_windows")
         ("boards.hots.max_ram = 1", "budgets.boards.hots was not checked"),
     ],
 )
-@pytest.mark.filterwarnings("ignore:.*is for no known board")
-def test_an_unapplied_budget_is_no_plain_pass_and_fails_a_strict_project(
+def test_an_unapplied_budget_is_no_plain_pass_and_fails_unless_told_otherwise(
     suite, project, tmp_path, capsys, budgets, reason
 ):
-    strict = ("inputs = ", "strict = true\ninputs = ")
-    model = variant(project, tmp_path / "p", f"[budgets]\n{budgets}", strict)
+    model = variant(project, tmp_path / "p", f"[budgets]\n{budgets}")
     junit = tmp_path / "results/junit.xml"
     run = suite(model, boards=["host"], data=None, strict=False)
     assert reason in run.boards["host"].not_applied[0]
@@ -40,6 +38,21 @@ def test_an_unapplied_budget_is_no_plain_pass_and_fails_a_strict_project(
     assert suite(model, boards=["host"], data=None, status=1).verdict == "failed"
     assert reason in ElementTree.parse(junit).find(".//failure").text
     assert not (tmp_path / "results/release.html").exists()
+
+
+@pytest.mark.parametrize(
+    ("limit", "count", "applied"),
+    [
+        (Limit(min=0.99), 99, False),
+        (Limit(min=0.99), 100, True),
+        (Limit(min=0.5), 19, False),
+        (Limit(min=1), 20, True),
+        (Limit(min=0), 1, True),
+    ],
+)
+def test_a_budget_on_a_share_needs_room_for_one_fault(limit, count, applied):
+    run = results({"accuracy": metric(1, "fraction", count=count)}, budgets={"accuracy": limit})
+    assert (not judged(run).boards["atom-m5"].not_applied) == applied
 
 
 def test_lost_accuracy_fails_on_the_samples_that_the_baseline_had_too(suite, project, tmp_path):

@@ -181,9 +181,11 @@ def test_a_board_that_is_not_named_is_bad_usage_and_no_failure(repository, proje
 
 def test_a_path_that_makes_pytest_miss_its_settings_is_pointed_out(repository, host_build):
     root = repository({"pytest.ini": "[pytest]", "test_mine.py": USES_A_BOARD})
-    output = finish(start_pytest(root, "--model", host_build.folder, "--collect-only"))
-    assert f"and missed pytest.ini: write --model={host_build.folder}" in output
+    finish(start_pytest(root, "--model", host_build.folder, "--collect-only"))
     assert not (root / "results").exists()
+    output = finish(start_pytest(root, "--model", host_build.folder, "--no-strict"))
+    assert f"and missed pytest.ini\n  hint: write --model={host_build.folder}" in output
+    assert not read_results(root / "results").strict
 
 
 def test_without_a_port_it_stops_and_does_not_emulate(repository, project):
@@ -202,7 +204,8 @@ def test_a_run_that_is_ended_keeps_the_results_that_it_had(repository, host_buil
         pathlib.Path("reached").touch()
         time.sleep(600)
 """
-    root = repository({"test_mine.py": USES_A_BOARD + hangs, "results/junit.xml": "stale"})
+    stale = '<testsuite name="tinynesy"/>'
+    root = repository({"test_mine.py": USES_A_BOARD + hangs, "results/junit.xml": stale})
     process = start_pytest(root, "--model", host_build.folder)
     wait_until(lambda: (root / "reached").exists() or process.poll() is not None)
     process.send_signal(number)

@@ -2,10 +2,11 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.harness import results
+from tests.support.cli import sdk
+from tests.support.harness import finish, results, start_pytest
 from tinynesy.harness.cli.report import report
 from tinynesy.harness.session.folder import withdraw_verdict
-from tinynesy.sdk.support.errors import InputError, NesyWarning
+from tinynesy.sdk.support.errors import InputError
 
 FOLDER = Path("results")
 PASSED = results().model_dump_json()
@@ -15,8 +16,9 @@ PASSED = results().model_dump_json()
 def _last_run(_own_lab):
     FOLDER.mkdir()
     (FOLDER / "results.json").write_text(PASSED)
-    for name in ("junit.xml", "report.html", "release.html", "notes.txt"):
-        (FOLDER / name).write_text("earlier")
+    (FOLDER / "junit.xml").write_text('<testsuite name="tinynesy"/>')
+    for name in ("report.html", "release.html", "notes.txt"):
+        (FOLDER / name).write_text('<main class="nesy">')
 
 
 @pytest.mark.parametrize(
@@ -31,11 +33,40 @@ def test_a_refused_run_leaves_no_verdict_and_loses_no_results(suite, wrong):
         report()
 
 
+@pytest.mark.parametrize("flags", [["--no-such-flag"], ["--max-error", "-1"]])
+def test_a_refused_flag_leaves_no_verdict(flags):
+    mine = FOLDER.rename("my results")
+    sdk("test", *flags, "-o", mine, status=2)
+    assert {path.name for path in mine.iterdir()} == {"results.superseded", "notes.txt"}
+
+
+@pytest.mark.parametrize("flags", [["--no-such-flag"], ["--nesy-limit", "x"]])
+def test_a_flag_that_pytest_refuses_leaves_no_verdict(flags):
+    finish(start_pytest(Path(), "--board", "host", *flags), status=4)
+    assert {path.name for path in FOLDER.iterdir()} == {"results.superseded", "notes.txt"}
+
+
+@pytest.mark.parametrize("name", ["results.json", "junit.xml", "report.html"])
+def test_another_tools_file_is_refused_and_kept(suite, name):
+    for theirs in (name, "release.html"):
+        (FOLDER / theirs).write_text('{"tests": 3}')
+    with pytest.raises(InputError, match=f"{name} is not a file that this tinynesy wrote"):
+        suite()
+    left = {path.name: path.read_text() for path in FOLDER.iterdir()}
+    assert left[name] == left["release.html"] == '{"tests": 3}'
+    assert left.keys() <= {name, "release.html", "results.superseded", "notes.txt"}
+
+
+def test_the_release_report_does_not_replace_another_page_of_its_name():
+    (FOLDER / "release.html").write_text("release notes")
+    with pytest.raises(InputError, match="not a file that this tinynesy wrote"):
+        report()
+
+
 def test_the_copy_of_a_baseline_never_replaces_another_baseline():
     (FOLDER / "baseline.json").write_text("the user's")
     Path("link.json").symlink_to(FOLDER / "results.json")
-    with pytest.warns(NesyWarning, match="the baseline is kept as results/baseline-"):
-        kept = withdraw_verdict(FOLDER, Path("link.json"))
+    kept = withdraw_verdict(FOLDER, Path("link.json"))
     assert (kept.read_text(), (FOLDER / "baseline.json").read_text()) == (PASSED, "the user's")
 
 

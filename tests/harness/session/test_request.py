@@ -94,5 +94,5 @@ def test_a_default_that_is_not_the_last_build_is_pointed_out(project):
     session = open_session(Request("-"))
     assert session.subject == "cifar10 (bundled) on host, with seeded vectors"
     (notice,) = session.notices
-    assert "tests cifar10 and not checker, which was built last; name build/host" in notice
+    assert "tests cifar10 and not checker, which was built last; name build/host" in str(notice)
     assert not open_session(Request("-", model="cifar10")).notices
