@@ -25,7 +25,7 @@ from tinynesy.sdk.build.target import Job, Product, Target
 from tinynesy.sdk.data.bundle import bundle
 from tinynesy.sdk.stack.model_files import MAX_MODEL_BYTES, MODEL_FOLDER
 from tinynesy.sdk.stack.project import Project, read_project
-from tinynesy.sdk.support.errors import InputError
+from tinynesy.sdk.support.errors import InputError, show_notices
 from tinynesy.sdk.support.files import read_bytes
 from tinynesy.sdk.support.progress import progress
 from tinynesy.sdk.support.staging import exclusive, staged
@@ -88,6 +88,7 @@ def _make(
 
     target = target_for(board)
     stack = assemble(project)
+    show_notices(stack.notices)
     job = Job(deploy(stack, options, target.fabric), board, options, build_id, folder)
     product = target.generate(job)
     if options.compile:
@@ -169,7 +170,12 @@ def _build_id(
     data_names: list[str],
 ) -> str:
     """Digest all that the output depends on, and nothing about where the files are."""
-    described = [project.model_dump(), options.model_dump(), toolchain, data_names]
+    described = [
+        project.model_dump(exclude_unset=True),
+        options.model_dump(),
+        toolchain,
+        data_names,
+    ]
     digest = hashlib.sha256(json.dumps(described, default=str).encode())
     for source in _sources(target_for(board)):
         digest.update(_code_digest(source))

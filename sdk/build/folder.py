@@ -18,10 +18,11 @@ from tinynesy.sdk.build.device import Connection, Device, Origin
 from tinynesy.sdk.build.manifest import FORMAT_VERSION, Manifest, from_layout
 from tinynesy.sdk.stack.model_files import MODEL_FOLDER
 from tinynesy.sdk.support.documents import read_json, validate
-from tinynesy.sdk.support.errors import InputError, warn
+from tinynesy.sdk.support.errors import InputError, Notice, show_notices
 
 if TYPE_CHECKING:
     from tinynesy.sdk.build.deployment import Deployment
+    from tinynesy.sdk.stack.project import Project
     from tinynesy.sdk.stack.stack import Stack
 
 MANIFEST_FILE = "build.json"
@@ -45,11 +46,23 @@ class Build:
         return loader
 
     @cached_property
-    def stack(self) -> Stack:
-        from tinynesy.sdk.stack.loading import load_stack
+    def project(self) -> Project:
+        """The build's own copy, with the defaults of its time written out."""
+        from tinynesy.sdk.stack.project import read_project
 
         self._check_files([name for name in self.manifest.files if _is_model(name)])
-        return load_stack(self.folder / MODEL_FOLDER)
+        project = read_project(self.folder / MODEL_FOLDER)
+        if self.manifest.format_version > 2:
+            return project
+        data = project.data.model_copy(update={"labels": project.data.labels or "names"})
+        strict = project.strict and "strict" in project.model_fields_set
+        return project.with_keys(data=data, strict=strict)
+
+    @cached_property
+    def stack(self) -> Stack:
+        from tinynesy.sdk.stack.loading import restore_stack
+
+        return restore_stack(self.project)
 
     @cached_property
     def deployment(self) -> Deployment:
@@ -130,7 +143,8 @@ class Build:
         if details:
             raise InputError(f"the build {self.folder} is damaged", details[:8], "build it again")
         if changed:
-            warn(f"the build {self.folder} lacks {len(changed)} file(s), such as {changed[0]}")
+            cause = f"the build {self.folder} lacks {len(changed)} file(s), such as {changed[0]}"
+            show_notices([Notice(cause)])
 
 
 class Loader(ABC):

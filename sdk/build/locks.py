@@ -10,14 +10,13 @@ import sys
 import tempfile
 import threading
 import time
-import warnings
 import weakref
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 
 import filelock
 
-from tinynesy.sdk.support.errors import LabError, NesyWarning
+from tinynesy.sdk.support.errors import LabError, Notice, show_notices
 from tinynesy.sdk.support.files import write_atomic
 
 POLL_SECONDS = 0.05
@@ -50,7 +49,8 @@ def hold(address: str | None, seconds: float) -> contextlib.ExitStack:
         return held
     busy = f"{address} is in use by {last_holder([key])}"
     if seconds:
-        warnings.warn(f"{busy}; waiting for it, up to {seconds:g} s", NesyWarning, stacklevel=3)
+        # Said at once, since the wait is what it is about.
+        show_notices([Notice(f"{busy}; waiting for it, up to {seconds:g} s")])
     if found := wait_for_one({key: lambda: [key]}, [key], holder, seconds):
         return found[1]
     raise LabError(

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from tinynesy.sdk.circuit.schedule import Schedule, make_schedule
+from tinynesy.sdk.support.errors import Notice
 
 BOOLEAN = ("false", "true")
 MISSING = -1
@@ -61,6 +62,8 @@ class Circuit:
     first_edge: NDArray[np.int64]
     child: NDArray[np.int32]
     weight: NDArray[np.float64]
+    notices: tuple[Notice, ...] = ()
+    """What reading or compiling it had to say."""
 
     @cached_property
     def first_indicator(self) -> NDArray[np.int64]:

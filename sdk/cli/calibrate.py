@@ -22,8 +22,8 @@ def calibrate(
 ) -> None:
     """Fit a project's rules to its networks' outputs, and set its consistency threshold.
 
-    Under [stream], rows are steps, of which any may lack a label, and each feed's weight and class
-    prior are fitted too.
+    Over time, rows are steps, of which any may lack a label. Labels also set each feed's weight and
+    class prior. A fit that decides worse than the project did is not kept.
 
     Example: sdk calibrate shapes held-out.npz --false-alarms 0.02
     """
@@ -37,7 +37,8 @@ def calibrate(
     if done.program:
         print(f"Fitted the rules to {done.samples:,} samples, and wrote {done.program}")
     for index, keys in enumerate(done.feeds or ()):
-        print(f"Set the class prior of feed {index}, and its weight to {keys['weight']:g}")
+        prior = ", ".join(f"{share:g}" for share in keys["prior"][:12])
+        print(f"Feed {index} has the weight {keys['weight']:g}, and the class prior {prior}")
     if done.threshold is not None:
         print(f"Set the threshold to {done.threshold:g} nats")
         print(f"It flags {done.false_alarms:.1%} of the good samples")

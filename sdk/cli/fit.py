@@ -28,8 +28,8 @@ Stream = Annotated[
     bool,
     typer.Option(
         "--stream",
-        help="Rows are steps, and prev(A) reads the one before. Implied by a column `sequence`, "
-        "or by a project's [stream].",
+        help="Rows are steps, and prev(A) reads the one before. Implied by rules that read "
+        "prev, or by a project's [stream].",
     ),
 ]
 Output = Annotated[
@@ -58,7 +58,7 @@ def fit(
     Example: sdk fit rules.lp observations.csv -o fitted.lp
     """
     check_output(output, program, data)
-    rules, stream = read_program(program, rules_file(program)), stream or is_over_time(program)
+    rules, stream = read_program(program, rules_file(program)), stream or declares_stream(program)
     deliver(rules.fit(data, method, smoothing, stream=stream), output, as_json)
 
 
@@ -70,7 +70,7 @@ def rules_file(model: str) -> Path:
     return project.file(project.rules) if project.rules else program_file(model)
 
 
-def is_over_time(model: str) -> bool:
+def declares_stream(model: str) -> bool:
     from tinynesy.sdk.stack.project import read_project
 
     return read_project(model).has_rules_over_time

@@ -39,9 +39,15 @@ def init(
     front_end: FrontEndFile = None,
     lag: Annotated[
         int | None,
-        typer.Option(
-            min=0, metavar="N", help="The rules read prev(ATOM), and answer N steps late."
-        ),
+        typer.Option(min=0, metavar="N", help="Rules over time answer N steps late."),
+    ] = None,
+    activation: Annotated[
+        list[str] | None,
+        typer.Option(metavar="softmax|sigmoid|none", help="For logits. Once for each output."),
+    ] = None,
+    labels: Annotated[
+        str | None,
+        typer.Option(metavar="indices|names", help="What labels that are numbers mean."),
     ] = None,
 ) -> None:
     """Start a project, with a test, around your files or from a bundled example.
@@ -55,11 +61,12 @@ def init(
         raise InputError("give files or --example, not both")
     if files:
         names = [name.strip() for name in classes.split(",")] if classes else []
+        scaling = numbers("--mean", mean), numbers("--std", std)
         choices = project.Choices(
-            names, feed or (), numbers("--mean", mean), numbers("--std", std), front_end, lag
+            names, feed or (), *scaling, front_end, lag, activation or (), labels
         )
-        written = project.from_files(folder, files, choices)
-    elif classes or feed or mean or std or front_end or lag is not None:
+        written = project.from_files(folder, files, choices).shown()
+    elif any((classes, feed, mean, std, front_end, lag is not None, activation, labels)):
         raise InputError("flags other than --example describe your own files: name them")
     else:
         written = project.from_example(folder, example or "digit-sum")

@@ -9,6 +9,7 @@ import typer
 
 from tinynesy.sdk.cli.options import Json
 from tinynesy.sdk.cli.output import print_json
+from tinynesy.sdk.support.errors import show_notices
 from tinynesy.sdk.support.files import refuse_overwrite
 
 
@@ -43,6 +44,7 @@ def learn(
     check_circuit_name(output)
     learned = learning.learn(data, valid, treewidth=treewidth, max_edges=max_edges)
     circuit, score = learned.circuit, learned.validation_log_likelihood
+    show_notices(circuit.notices)
     write_circuit(circuit, output)
     summary: dict[str, float] = {
         "variables": len(circuit.variables),

@@ -9,7 +9,7 @@ import typer
 
 from tinynesy.sdk.cli.options import Json, Model
 from tinynesy.sdk.cli.output import print_json, print_table
-from tinynesy.sdk.support.errors import InputError
+from tinynesy.sdk.support.errors import InputError, show_notices
 
 if TYPE_CHECKING:
     from tinynesy.sdk.circuit.by_name import Explanation, NamedCircuit
@@ -66,13 +66,14 @@ def query(
         source = read_source(path, numbers_of(model)) if is_program(path) else None
     if mpe or maximised:
         if source:
-            best = guarded(source.name, tasks.explain, source, maximised or [], given)
+            best = guarded(source.name, tasks.explain, source, maximised or [], given).shown()
         else:
             best = _circuit(path, given).most_probable(maximised or [])
         _print_explanation(best, as_json)
     elif credal:
         if source:
-            bounds, lost = guarded(source.name, tasks.ask_credal, source, asked, given)
+            bounds, lost, notices = guarded(source.name, tasks.ask_credal, source, asked, given)
+            show_notices(notices)
         else:
             # A circuit is one distribution, so its bounds meet.
             bounds = {name: (p, p) for name, p in _circuit(path, given).marginals(asked).items()}
@@ -84,7 +85,8 @@ def query(
             print_table(["query", "lower", "upper"], rows)
     else:
         if source:
-            answers, lost = guarded(source.name, tasks.ask, source, asked, given)
+            answers, lost, notices = guarded(source.name, tasks.ask, source, asked, given)
+            show_notices(notices)
         else:
             answers, lost = _circuit(path, given).marginals(asked), 0.0
         if as_json:
@@ -108,7 +110,9 @@ def _circuit(path: Path, evidence: dict[str, str]) -> NamedCircuit:
     from tinynesy.sdk.circuit.by_name import NamedCircuit
     from tinynesy.sdk.circuit.io.files import read_circuit
 
-    return NamedCircuit(str(path), read_circuit(path), evidence)
+    circuit = read_circuit(path)
+    show_notices(circuit.notices)
+    return NamedCircuit(str(path), circuit, evidence)
 
 
 def _print_explanation(best: Explanation, as_json: bool) -> None:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from tinynesy.sdk.cli.fit import DataFile, Stream, is_over_time
+from tinynesy.sdk.cli.fit import DataFile, Stream, declares_stream
 from tinynesy.sdk.cli.options import Json
 from tinynesy.sdk.cli.output import print_json, print_table
 
@@ -30,7 +30,7 @@ def score(
     Example: sdk score first.lp second.lp observations.csv
     """
     from tinynesy.sdk.logic.fit import fitting
-    from tinynesy.sdk.logic.fit.sequences.fitting import holds_sequences, read_steps, score_steps
+    from tinynesy.sdk.logic.fit.sequences.fitting import is_over_time, read_steps, score_steps
     from tinynesy.sdk.logic.parse.parser import read_source
     from tinynesy.sdk.stack.model_files import is_program
     from tinynesy.sdk.stack.project import numbers_of, symbolic_file
@@ -39,11 +39,12 @@ def score(
     sources = {m: read_source(path, numbers_of(m)) for m, path in paths.items() if is_program(path)}
     scores = {m: _score_circuit(path, data) for m, path in paths.items() if m not in sources}
     for model, source in list(sources.items()):
-        if stream or is_over_time(model) or holds_sequences(source, data):
-            scores[model] = score_steps(source, read_steps(sources.pop(model), data))
+        if stream or declares_stream(model) or is_over_time(source):
+            steps = read_steps(sources.pop(model), data)
+            scores[model] = score_steps(source, steps.value).after(steps.notices).shown()
     if sources:
         sample = fitting.read_sample(list(sources.values()), data)
-        scores |= {model: fitting.score(source, sample) for model, source in sources.items()}
+        scores |= {m: fitting.score(source, sample).shown() for m, source in sources.items()}
     ranking = sorted(scores.items(), key=lambda item: _rank(item[1]))
     if as_json:
         entries = [{"model": model, **asdict(each)} for model, each in ranking]
@@ -73,4 +74,5 @@ def _score_circuit(path: Path, data: Path) -> Score:
     circuit = read_circuit(path)
     seen = read_observations(data, circuit.variables)
     logs = log_probability(circuit, seen.states)
-    return summarise(str(path), str(data), logs, seen.counts.astype(float), seen.lines)
+    scored = summarise(str(path), str(data), logs, seen.counts.astype(float), seen.lines)
+    return scored.after([*circuit.notices, *seen.notices]).shown()

@@ -15,7 +15,7 @@ from tinynesy.sdk.logic.fit.estimation import SMOOTHING
 from tinynesy.sdk.logic.fit.sample import Data
 from tinynesy.sdk.logic.fit.sequences.fitting import (
     fit_steps,
-    holds_sequences,
+    is_over_time,
     read_steps,
     score_steps,
 )
@@ -27,7 +27,7 @@ from tinynesy.sdk.logic.query import tasks
 from tinynesy.sdk.logic.query.blame import Blamed, blame
 from tinynesy.sdk.logic.results import Events, Fit, ProgramCircuit, Score
 from tinynesy.sdk.logic.temporal.compiling import temporal_program
-from tinynesy.sdk.support.errors import InputError, suggest
+from tinynesy.sdk.support.errors import InputError, Noted, show_notices, suggest
 
 METHODS = ("likelihood", "least-squares")
 
@@ -58,29 +58,35 @@ class Program:
     def query(self, *queries: str, evidence: Evidence = None) -> dict[str, float]:
         """Return the probability of each query: by default the program's own, else every atom."""
         source = self._source
-        return guarded(source.name, tasks.ask, source, queries, _texts(evidence))[0]
+        found, _, notices = guarded(source.name, tasks.ask, source, queries, _texts(evidence))
+        return Noted(found, tuple(notices)).shown()
 
     def bounds(self, *queries: str, evidence: Evidence = None) -> dict[str, tuple[float, float]]:
         """Return each query's least and greatest probability over every θ."""
-        source = self._source
-        return guarded(source.name, tasks.ask_credal, source, queries, _texts(evidence))[0]
+        source, given = self._source, _texts(evidence)
+        found, _, notices = guarded(source.name, tasks.ask_credal, source, queries, given)
+        return Noted(found, tuple(notices)).shown()
 
     def most_probable(self, *atoms: str, evidence: Evidence = None) -> Explanation:
         """Return the most probable stable model, or the most probable values of some atoms."""
-        return guarded(self._source.name, tasks.explain, self._source, atoms, _texts(evidence))
+        source = self._source
+        return guarded(source.name, tasks.explain, source, atoms, _texts(evidence)).shown()
 
     def events(self) -> Events:
-        return guarded(self._source.name, event_table, self._source)
+        return guarded(self._source.name, event_table, self._source).shown()
 
     def circuit(self) -> Circuit:
         """Return the deterministic circuit that `sdk build` deploys."""
-        return guarded(self._source.name, tasks.device_circuit, self._source).circuit
+        circuit = guarded(self._source.name, tasks.device_circuit, self._source).circuit
+        show_notices(circuit.notices)
+        return circuit
 
     def score(self, data: Data, *, stream: bool = False) -> Score:
         data = data if isinstance(data, str | Path) else list(data)
-        if stream or holds_sequences(self._source, data):
-            return score_steps(self._source, read_steps(self._source, data))
-        return fitting.score(self._source, fitting.read_sample([self._source], data))
+        if stream or is_over_time(self._source):
+            steps = read_steps(self._source, data)
+            return score_steps(self._source, steps.value).after(steps.notices).shown()
+        return fitting.score(self._source, fitting.read_sample([self._source], data)).shown()
 
     def fit(
         self,
@@ -92,19 +98,20 @@ class Program:
     ) -> Fit:
         """Learn each `?`, and θ wherever no #theta statement sets it.
 
-        With `stream`, or a column `sequence`, rows are steps and `prev` reads the one before.
+        If the rules read `prev`, or with `stream`, rows are steps.
         """
         if method not in METHODS:
             raise InputError(f"unknown method '{method}'", hint=suggest(method, METHODS))
         if not 0 <= smoothing < math.inf:
             raise InputError(f"the smoothing must be 0 or more, not {smoothing}")
         data = data if isinstance(data, str | Path) else list(data)
-        if stream or holds_sequences(self._source, data):
+        if stream or is_over_time(self._source):
             if method != "likelihood":
                 raise InputError("rules over time are fitted by likelihood alone")
-            return fit_steps(self._source, read_steps(self._source, data), smoothing)
+            steps = read_steps(self._source, data)
+            return fit_steps(self._source, steps.value, smoothing).after(steps.notices).shown()
         sample = fitting.read_sample([self._source], data)
-        return fitting.fit(self._source, sample, method == "least-squares", smoothing)
+        return fitting.fit(self._source, sample, method == "least-squares", smoothing).shown()
 
 
 def induce(
@@ -122,7 +129,8 @@ def induce(
     from tinynesy.sdk.logic.fit.induction import Search, search
 
     source = (background or Program(""))._source
-    return search(source, data, atoms, Search(seed, generations, population, max_body, penalty))
+    settings = Search(seed, generations, population, max_body, penalty)
+    return search(source, data, atoms, settings).shown()
 
 
 def program_circuit(

@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 from tinynesy.sdk.logic.compile.blocks import Theta, theta_parameters
-from tinynesy.sdk.logic.compile.compiler import report_loss
+from tinynesy.sdk.logic.compile.compiler import lost_probability
 from tinynesy.sdk.logic.compile.strata import stratify
 from tinynesy.sdk.logic.fit.fitting import listing
 from tinynesy.sdk.logic.ground.grounder import ground
 from tinynesy.sdk.logic.parse.tokens import Source
 from tinynesy.sdk.logic.query.tasks import read
 from tinynesy.sdk.logic.results import EventClass, Events, StableModel
+from tinynesy.sdk.support.errors import Noted
 
 
-def event_table(source: Source) -> Events:
+def event_table(source: Source) -> Noted[Events]:
     program = ground(source.name, read(source), everything=True)
     listed = listing(program, Theta.GIVEN)
     space = listed.space
@@ -25,10 +26,11 @@ def event_table(source: Source) -> Events:
         classes.append(EventClass(core, size, weight, weight / z))
     strata = stratify(program)
     theta = [pair for block in strata.blocks.values() for pair in theta_parameters(strata, block)]
-    return Events(
+    events = Events(
         tuple(map(StableModel, space.models, models.tolist())),
         tuple((parameter.condition, value) for parameter, value in theta),
         tuple(classes),
         z,
-        report_loss(source.name, log_kept),
+        lost_probability(source.name, log_kept, program.syntax.notices),
     )
+    return Noted(events, tuple(program.syntax.notices))

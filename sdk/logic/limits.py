@@ -65,13 +65,11 @@ def guarded(name: str, work: Callable[..., T], *arguments: Any, steps: int | Non
     sender.close()
     try:
         with progress("Searching" if steps else f"Compiling {name}", steps) as advance:
-            result, caught = _watch(name, receiver, child.pid, seconds, memory, inherited, advance)
+            result = _watch(name, receiver, child.pid, seconds, memory, inherited, advance)
     finally:
         child.kill()
         child.join()
         receiver.close()
-    for warning in caught:
-        warnings.warn(warning, stacklevel=3)
     if isinstance(result, Exception):
         raise result
     return result  # type: ignore[no-any-return]
@@ -166,18 +164,16 @@ def _serve(
     _end_if_orphaned()
 
     def run() -> None:
-        with warnings.catch_warnings(record=True) as caught:
-            warnings.simplefilter("always")
-            try:
-                result = work(*arguments)
-            except (NesyError, OSError) as error:
-                result = error
-            except MemoryError:
-                return
-            except Exception:
-                result = RuntimeError(traceback.format_exc())
+        try:
+            result = work(*arguments)
+        except (NesyError, OSError) as error:
+            result = error
+        except MemoryError:
+            return
+        except Exception:
+            result = RuntimeError(traceback.format_exc())
         with suppress(BrokenPipeError):
-            sender.send(("done", (result, [warning.message for warning in caught])))
+            sender.send(("done", result))
 
     # Compiling makes millions of small objects and few cycles, so a search for them seldom pays.
     gc.freeze()

@@ -11,13 +11,13 @@ from tinynesy.sdk.circuit.temporal.chains import Chain
 @dataclass(frozen=True)
 class ProgramCircuit:
     circuit: Circuit
-    queries: tuple[tuple[int, int], ...]
+    queries: tuple[tuple[int, int], ...] = ()
     """The program's own queries of one literal, as pairs of variable and state."""
-    evidence: tuple[tuple[int, int], ...]
+    evidence: tuple[tuple[int, int], ...] = ()
     chains: tuple[Chain, ...] = ()
     """For rules over time, what a step does from each state."""
-    decided: tuple[int, ...] = ()
-    """The variables that the numbers settle alone."""
+    settled: tuple[int, ...] = ()
+    """The variables that follow from the others, with no chance of their own."""
 
 
 @dataclass(frozen=True)

@@ -16,8 +16,7 @@ from tinynesy.sdk.data.columns import DATA_SUFFIXES
 from tinynesy.sdk.data.samples import read_samples
 from tinynesy.sdk.data.schema import SOUNDS
 from tinynesy.sdk.logic.parse.sources import needs_fitting, program_files
-from tinynesy.sdk.scaffold.data_keys import describe_data
-from tinynesy.sdk.scaffold.wiring_keys import warn_of_first_head, wire
+from tinynesy.sdk.stack.defaults import with_feeds
 from tinynesy.sdk.stack.front_end_file import declared_front_end
 from tinynesy.sdk.stack.loading import assemble
 from tinynesy.sdk.stack.model_files import (
@@ -33,9 +32,10 @@ from tinynesy.sdk.stack.model_files import (
 )
 from tinynesy.sdk.stack.project import make_project
 from tinynesy.sdk.stack.stack import Stack
-from tinynesy.sdk.support.errors import InputError, suggest
+from tinynesy.sdk.support.errors import InputError, Noted, Notice, suggest
 from tinynesy.sdk.support.files import read_bytes, write_atomic
 from tinynesy.sdk.support.templates import render
+from tinynesy.sdk.tables.records import join_brackets
 
 PACKAGE = "tinynesy.sdk.scaffold"
 TEST_FILE = "test_model.py"
@@ -58,6 +58,8 @@ class Choices:
     """A file that declares one."""
     lag: int | None = None
     """Given for rules over time."""
+    activation: Sequence[str] = ()
+    labels: str | None = None
 
 
 def from_example(folder: Path, example: str) -> list[str]:
@@ -77,7 +79,7 @@ def from_example(folder: Path, example: str) -> list[str]:
     return _write(folder, contents | {PROJECT_FILE: tomlkit.dumps(document).encode()})
 
 
-def from_files(folder: Path, paths: Sequence[Path], choices: Choices) -> list[str]:
+def from_files(folder: Path, paths: Sequence[Path], choices: Choices) -> Noted[list[str]]:
     network, symbolic, data = _by_role(paths)
     if not (network or symbolic):
         raise InputError("a project needs a network, a program or a circuit")
@@ -89,8 +91,11 @@ def from_files(folder: Path, paths: Sequence[Path], choices: Choices) -> list[st
         copy = bundle(data, data.resolve().name if data.is_dir() else data.name)
         files |= {name: read_bytes(path, MAX_MODEL_BYTES) for name, path in copy.files.items()}
         content["data"]["test"] = copy.entry
+    if choices.labels:
+        content["data"]["labels"] = choices.labels
     if network:
         given = {"classes": choices.classes, "mean": choices.mean, "std": choices.std}
+        given["activation"] = choices.activation
         section: dict[str, Any] = {"file": network.name} | {
             key: list(v) for key, v in given.items() if v
         }
@@ -105,34 +110,72 @@ def from_files(folder: Path, paths: Sequence[Path], choices: Choices) -> list[st
         content |= _symbolic_keys(symbolic)
     if choices.lag is not None:
         content["stream"] = {"lag": choices.lag}
-    _settle(content, files, choices.feeds)
+    if choices.feeds:
+        lists = (join_brackets(pattern.split(","), ",") for pattern in choices.feeds)
+        content["feeds"] = [
+            {"output": output, "variables": [name.strip() for name in names]}
+            for output, names in enumerate(lists)
+        ]
+    notices = _settle(content, files)
     files[PROJECT_FILE] = render(
         PACKAGE, "nesy.toml.j2", toml=lambda value: tomlkit.item(value).as_string(), project=content
     ).encode()
-    return _write(folder, files)
+    return Noted(_write(folder, files), tuple(notices))
 
 
-def _settle(content: dict[str, Any], files: dict[str, bytes], feeds: Sequence[str]) -> None:
-    """Add the keys that the files call for, trying each step out on a copy of them."""
+def _settle(content: dict[str, Any], files: dict[str, bytes]) -> list[Notice]:
+    """Load the project in a copy of its files, and write down what the loader decided."""
     with tempfile.TemporaryDirectory() as name:
         for file, text in files.items():
             write_atomic(Path(name, file), text)
+
+        def local(text: str) -> str:
+            return text.replace(str(Path(name, "_"))[:-1], "")
 
         def load() -> Stack:
             return assemble(make_project(content, Path(name, PROJECT_FILE)), draft=True)
 
         try:
             stack = load()
-            warn_of_first_head(stack)
+            notices = list(stack.notices)
+            if stack.circuit and "feeds" in content:
+                # The outputs after those that --feed named are found as the loader finds them.
+                fed = with_feeds(stack.project, stack.circuit, stack.networks, notices).feeds
+                if more := fed[len(content["feeds"]) :]:
+                    content["feeds"] += [feed.model_dump(exclude_defaults=True) for feed in more]
+                    notices += (stack := load()).notices
             if stack.circuit:
-                wire(content, stack, feeds, load)
-                stack = load()
+                _write_down(content, stack)
             if stack.project.test_data:
-                describe_data(content, stack, stack.project.test_data)
-                read_samples(load(), stack.project.test_data, limit=100)
+                notices += read_samples(stack, stack.project.test_data).notices
         except InputError as error:
-            message = error.message.replace(str(Path(name, "_"))[:-1], "")
-            raise InputError(message, error.details, error.hint) from None
+            raise InputError(local(error.message), map(local, error.details), error.hint) from None
+        return [Notice(local(notice.message), notice.hint) for notice in notices]
+
+
+def _write_down(content: dict[str, Any], stack: Stack) -> None:
+    project = stack.project
+    if stack.networks and not (project.feeds and project.feeds[0].output == 0):
+        raise InputError(
+            "cannot tell which variables the network's first output stands for",
+            hint="name its classes in order with --classes a,b,c, or give --feed 'sees({index})'",
+        )
+    content |= project.model_dump(include={"inputs", "numbers", "stream"}, exclude_none=True)
+    for name, section in project.networks.items():
+        content["networks"][name] |= section.model_dump(include={"activation"}, exclude_none=True)
+    # A prior comes from the network's file, and would go stale here.
+    left_out = {"network", "prior"}
+    content["feeds"] = [
+        f.model_dump(exclude_defaults=True, exclude=left_out) for f in project.feeds
+    ]
+    queries: dict[str, Any] = {"likelihood": {"kind": "likelihood"}}
+    content["queries"] = queries
+    for feed in content["feeds"]:
+        feed["variables"] = feed["variables"] if feed["variables"][1:] else feed["variables"][0]
+        queries.setdefault("posterior", {"kind": "posterior", "outcomes": feed["variables"]})
+    asked = project.queries.get("posterior")
+    if asked and asked.outcomes != (project.feeds[0].variables if project.feeds else None):
+        queries["program"] = {"kind": "posterior", "outcomes": asked.outcomes}
 
 
 def _symbolic_keys(path: Path) -> dict[str, str]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shlex
 from pathlib import Path
 
 from tinynesy import models
@@ -41,7 +42,20 @@ def is_network(path: Path) -> bool:
 
 
 def default_model() -> str:
-    return PROJECT_FILE if Path(PROJECT_FILE).is_file() else DEFAULT_MODEL
+    """Return this folder's project, or an example if the folder holds nothing that may be meant."""
+    if Path(PROJECT_FILE).is_file():
+        return PROJECT_FILE
+    kinds = (*PROGRAM_SUFFIXES, *CIRCUIT_SUFFIXES, ".tflite", ".lite", ".keras", ".h5", ".onnx")
+    found = sorted(path.name for path in Path().glob("[!.]*") if has_suffix(path, kinds))
+    found += sorted(path.parent.name for path in Path().glob(f"[!.]*/{PROJECT_FILE}"))
+    if found:
+        raise InputError(
+            f"no model is named, and this folder has no {PROJECT_FILE}, but it holds "
+            + ", ".join(found[:5]),
+            hint=f"name the model, as in `sdk build {shlex.quote(found[0])} --board host`; "
+            f"the bundled example is {DEFAULT_MODEL}",
+        )
+    return DEFAULT_MODEL
 
 
 def locate(model: str | Path) -> Path:

@@ -60,6 +60,7 @@ class FeedSection(Section):
     network: str | None = None
     output: int = Field(default=0, ge=0)
     variables: OneOrMore[str]
+    exclusive: bool | None = None
     threshold: float | None = None
     weight: float | None = Field(default=None, gt=0, le=MAX_WEIGHT)
     prior: OneOrMore[Annotated[float, Field(ge=LEAST_PRIOR, le=1 - LEAST_PRIOR)]] | None = None
@@ -214,6 +215,9 @@ class Project(Section):
         if self.rules and self.file(self.rules).exists():
             check_fitted(self.file(self.rules), path, self.network_files)
         return path
+
+    def with_keys(self, **keys: Any) -> Project:
+        return self.model_copy(update=keys)
 
     def file(self, name: str) -> Path:
         return self._path.parent / name

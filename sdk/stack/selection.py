@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
@@ -118,3 +119,9 @@ def true_state(variable: Variable) -> int | None:
         return parse_state(variable, "true") if len(variable.states) == 2 else None
     except ValueError:
         return None
+
+
+def refuse_repeats(place: str, names: Sequence[str]) -> None:
+    for name, count in Counter(names).items():
+        if count > 1:
+            raise InputError(f"{place}: the name '{name}' is used {count} times")

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -15,16 +16,24 @@ from tinynesy.sdk.stack.project import Project
 from tinynesy.sdk.stack.query_stage import StackQuery
 from tinynesy.sdk.stack.stage import FieldPath, Stage, layout
 from tinynesy.sdk.stack.wiring import OutsideInput, Wiring
+from tinynesy.sdk.support.errors import Notice
 
 
 @dataclass(frozen=True)
 class Stack:
     project: Project
-    """With the default queries and the program's own evidence written out."""
+    """With all that the loader decided written out."""
     stages: tuple[Stage, ...]
     """In the order in which they run."""
     wiring: Wiring | None
     queries: Mapping[str, StackQuery]
+    notices: tuple[Notice, ...] = ()
+
+    def with_wiring(self, wiring: Wiring) -> Stack:
+        """Return the same compiled rules with their evidence weighed in another way."""
+        changes: dict[str, Any] = {"wiring": wiring}
+        stages = (replace(s, **changes) if hasattr(s, "wiring") else s for s in self.stages)  # type: ignore[type-var]
+        return replace(self, stages=tuple(stages), wiring=wiring)
 
     @property
     def name(self) -> str:

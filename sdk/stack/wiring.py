@@ -33,12 +33,20 @@ class Feed:
     categorical: bool
     """The elements are the states of one variable. Otherwise each has a Boolean of its own."""
     exclusive: bool
-    """No two elements can hold at once, so an element's being false carries no evidence."""
+    """Exactly one element holds, so an element's being false carries no evidence."""
     threshold: float | None
     """An element holds if its value reaches this. Without one, the largest element holds."""
     weight: float = 1.0
     prior: tuple[float, ...] | None = None
     """Soft evidence is (p / prior) ** weight, scaled to be at most 1."""
+    start: int = 0
+    """Where its elements begin in the output. `tensor` has their number."""
+    table: int = 0
+    """The position of its table among the project's [[feeds]]."""
+
+    @property
+    def outcomes(self) -> tuple[tuple[int, int], ...]:
+        return tuple(zip(self.variables, self.states, strict=True))
 
     @property
     def floor(self) -> float:
@@ -82,7 +90,8 @@ class Feed:
         return self.powers[POWER_STEPS - steps] * against, self.powers[steps] * held
 
     def values(self, outputs: Records) -> NDArray[np.float32]:
-        return real_values(outputs["networks"][self.network][f"output{self.output}"], self.tensor)
+        raw = outputs["networks"][self.network][f"output{self.output}"]
+        return real_values(raw[:, self.start : self.start + self.tensor.size], self.tensor)
 
 
 def real_values(raw: NDArray[Any], tensor: Tensor) -> NDArray[np.float32]:

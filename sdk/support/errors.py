@@ -6,6 +6,9 @@ import difflib
 import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Generic, TypeVar
+
+T = TypeVar("T")
 
 
 class NesyError(Exception):
@@ -60,6 +63,21 @@ class Notice:
 
     def __str__(self) -> str:
         return self.message + (f"\n  hint: {self.hint}" if self.hint else "")
+
+
+@dataclass(frozen=True)
+class Noted(Generic[T]):
+    """A result that has no place of its own for its notices."""
+
+    value: T
+    notices: tuple[Notice, ...] = ()
+
+    def after(self, earlier: Iterable[Notice]) -> Noted[T]:
+        return Noted(self.value, (*earlier, *self.notices))
+
+    def shown(self) -> T:
+        show_notices(self.notices)
+        return self.value
 
 
 def show_notices(notices: Iterable[Notice]) -> None:

@@ -1,6 +1,6 @@
-"""Fitting how much a network's outputs count over time: each feed's class prior and weight.
+"""Fitting how much a network's outputs count: each feed's class prior and weight.
 
-An output holds the prior of its training data, which the rules would count again at every step.
+An output holds the prior of its training data, which the rules would count again.
 And overlapping windows repeat each other, so each is worth less than its probabilities say.
 """
 
@@ -10,97 +10,108 @@ import math
 from dataclasses import replace
 
 import numpy as np
-from numpy.typing import NDArray
 
-from tinynesy.sdk.data.samples import Samples
-from tinynesy.sdk.stack.filter_stage import FilterStage
+from tinynesy.sdk.stack.defaults import has_own_prior, prior_shares
+from tinynesy.sdk.stack.project import FeedSection
+from tinynesy.sdk.stack.reference import reference
 from tinynesy.sdk.stack.stack import Stack
-from tinynesy.sdk.stack.stage import Flow, Records
 from tinynesy.sdk.stack.wiring import Feed
 from tinynesy.sdk.support.progress import progress
+from tinynesy.sdk.train.harm import Observed
+from tinynesy.sdk.train.priors import rounded, training_prior
 
 WEIGHTS = (0.02, 2.0)
 PRIOR_POWERS = (1.0, 0.5, 0.0)
 """The share of a class that the data hardly holds is a poor estimate, so less of it is tried."""
 _LEAST = 1e-4
-"""Bounds a prior, and what one mislabelled step can cost."""
+"""Bounds what one mislabelled step can cost."""
 
 
-def with_priors(stack: Stack, samples: Samples, outputs: Records) -> tuple[Feed, ...]:
+def with_priors(stack: Stack, seen: Observed) -> list[FeedSection]:
+    """Set the classifier's prior, if labels show one. Its mean output alone does not."""
     assert stack.wiring
-    feeds = []
-    for feed in stack.wiring.feeds:
-        values = np.clip(feed.values(outputs), feed.floor, 1).astype(np.float64)
-        prior = values.mean(axis=0)
-        classifies = (feed.network, feed.output) == (stack.predictor, 0) and feed.exclusive
-        if classifies and samples.labels is not None:
-            labelled = samples.labels >= 0
-            prior = _training_shares(values[labelled], samples.labels[labelled], prior)
-        feeds.append(replace(feed, weight=1.0, prior=_rounded(feed, prior)))
-    return tuple(feeds)
+    feeds, labels = _whole_feeds(stack), seen.samples.labels
+    # Rules that are still to be fitted may turn out to have a prior of their own.
+    counts_twice = bool(stack.project.rules)
+    for index, feed in enumerate(feeds):
+        if labels is None or (feed.network, feed.output) != (stack.predictor, 0):
+            continue
+        if counts_twice or has_own_prior(stack.project, stack.wiring.circuit, feed):
+            values = feed.values(seen.outputs)[labels >= 0]
+            prior = training_prior(values, labels[labels >= 0], feed.exclusive)
+            feeds[index] = replace(feed, prior=prior or feed.prior)
+    return _sections(stack, feeds)
 
 
-def _training_shares(
-    values: NDArray[np.float64], labels: NDArray[np.int64], mean: NDArray[np.float64]
-) -> NDArray[np.float64]:
-    """Return the prior that, exchanged for the labels' own shares, best predicts the labels.
+def with_learned_shares(draft: Stack, fitted: Stack) -> list[FeedSection]:
+    """Where no prior is known, take the shares that the rules have learned to be the network's.
 
-    That is the mean output only if the data's classes are as common as they were in training.
+    Fitting then adds nothing to how common the network takes a class to be.
     """
-    from scipy.optimize import minimize
-    from scipy.special import log_softmax
-
-    counts = np.bincount(labels, minlength=len(mean))
-    logs = np.log(values * (counts + 1) / mean)
-
-    def loss(shift: NDArray[np.float64]) -> tuple[float, NDArray[np.float64]]:
-        given = log_softmax(logs - shift, axis=1)
-        value = shift @ shift / 2 - given[np.arange(len(labels)), labels].sum()
-        return value, shift + counts - np.exp(given).sum(axis=0)
-
-    return np.asarray(mean * np.exp(minimize(loss, 0 * mean, jac=True, method="L-BFGS-B").x))
-
-
-def _rounded(feed: Feed, prior: NDArray[np.float64]) -> tuple[float, ...]:
-    shares = prior / prior.sum() if feed.exclusive else prior
-    return tuple(np.clip(shares, _LEAST, 1 - _LEAST).round(4).tolist())
+    assert draft.circuit
+    assert fitted.circuit
+    feeds = []
+    for old, new in zip(_whole_feeds(draft), _whole_feeds(fitted), strict=True):
+        before, after = prior_shares(draft.circuit, old), prior_shares(fitted.circuit, new)
+        with np.errstate(all="ignore"):
+            gain = np.nan_to_num(after / before, nan=1.0, posinf=1.0)
+            other = gain.sum() - gain if new.exclusive else (1 - after) / (1 - before)
+        prior = np.nan_to_num(gain / (gain + other), nan=0.5)
+        is_equal = np.allclose(prior, prior.mean() if new.exclusive else 0.5, rtol=0.2)
+        feeds.append(new if new.prior or is_equal else replace(new, prior=rounded(prior)))
+    return _sections(fitted, feeds)
 
 
-def with_weights(
-    stack: Stack, feeds: tuple[Feed, ...], samples: Samples, outputs: Records
-) -> tuple[Feed, ...]:
+def with_weights(stack: Stack, seen: Observed) -> list[FeedSection]:
     """Choose what makes the labels likeliest under the answers that a device would give."""
     from scipy.optimize import minimize_scalar
 
-    name, labels = stack.corrector, samples.labels
-    if name is None or labels is None or not stack.queries[name].soft_feeds:
-        return feeds
-    filters = (stage for stage in stack.stages if isinstance(stage, FilterStage))
-    stage = next(stage for stage in filters if stack.queries[name] in stage.entries)
-    rows, chosen = np.flatnonzero(labels >= 0), list(feeds)
+    assert stack.wiring
+    name, samples, wiring = stack.corrector, seen.samples, stack.wiring
+    if name is None or samples.labels is None or not stack.queries[name].soft_feeds:
+        return stack.project.feeds
+    labels, chosen = samples.labels, {(feed.table, feed.start): feed for feed in wiring.feeds}
+    rows = np.flatnonzero(labels >= 0)
 
-    def loss(index: int, feed: Feed) -> float:
-        wiring = replace(stage.wiring, feeds=(*chosen[:index], feed, *chosen[index + 1 :]))
-        flow = Flow(samples.records, outputs, samples.starts)
-        replace(stage, wiring=wiring).evaluate(flow)
-        right = flow.passed["queries", name].probabilities[rows, labels[rows]]
+    def loss(feed: Feed) -> float:
+        feeds = tuple((chosen | {(feed.table, 0): feed}).values())
+        trial = stack.with_wiring(replace(wiring, feeds=feeds))
+        answers = reference(trial, samples.records, seen.outputs, samples.starts).answers
+        right = np.asarray(answers[name].probabilities)[rows, labels[rows]]
         advance(1)
         # The last term keeps the weight at 1 where the labels hardly bear on it.
         return float(-np.log(right + _LEAST).sum() + math.log(feed.weight) ** 2)
 
-    def best(index: int, feed: Feed) -> Feed:
+    def best(feed: Feed) -> Feed:
         found = minimize_scalar(
-            lambda log: loss(index, replace(feed, weight=math.exp(log))),
+            lambda log: loss(replace(feed, weight=math.exp(log))),
             bounds=np.log(WEIGHTS),
             options={"xatol": 0.1},
         )
         feed = replace(feed, weight=float(f"{math.exp(found.x):.2g}"))
-        prior = np.array(feed.prior)
-        neutral = np.full(len(prior), 0.5)
-        priors = (_rounded(feed, prior**power * neutral ** (1 - power)) for power in PRIOR_POWERS)
-        return min((replace(feed, prior=each) for each in priors), key=lambda f: loss(index, f))
+        if feed.prior is None:
+            return feed
+        shares = (np.array(feed.prior) ** power * 0.5 ** (1 - power) for power in PRIOR_POWERS)
+        priors = (rounded(each / each.sum() if feed.exclusive else each) for each in shares)
+        return min((replace(feed, prior=prior) for prior in priors), key=loss)
 
-    with progress("Weighing the networks' evidence", 12 * len(feeds)) as advance:
-        for index, feed in enumerate(feeds):
-            chosen[index] = best(index, feed)
-    return tuple(chosen)
+    with progress("Weighing the networks' evidence", 12 * len(chosen)) as advance:
+        for feed in _whole_feeds(stack):
+            chosen[feed.table, 0] = best(feed)
+    return _sections(stack, [chosen[feed.table, 0] for feed in _whole_feeds(stack)])
+
+
+def _whole_feeds(stack: Stack) -> list[Feed]:
+    """Return the feeds that have a table to themselves. No label is about the others."""
+    feeds = stack.wiring.feeds if stack.wiring else ()
+    shared = {feed.table for feed in feeds if feed.start}
+    return [feed for feed in feeds if feed.table not in shared]
+
+
+def _sections(stack: Stack, feeds: list[Feed]) -> list[FeedSection]:
+    sections = list(stack.project.feeds)
+    for feed in feeds:
+        if feed.is_calibrated or sections[feed.table].weight:
+            keys = {"weight": feed.weight, "prior": list(feed.prior) if feed.prior else None}
+            sections[feed.table] = sections[feed.table].model_copy(update=keys)
+    return sections

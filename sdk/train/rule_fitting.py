@@ -2,65 +2,68 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tinynesy.sdk.circuit.circuit import MISSING, States
-from tinynesy.sdk.data.samples import Samples
-from tinynesy.sdk.logic.api import Program
+from tinynesy.sdk.circuit.one_of import at_most_one
 from tinynesy.sdk.logic.fit.estimation import SMOOTHING
+from tinynesy.sdk.logic.fit.fitting import fit, read_sample
 from tinynesy.sdk.logic.fit.sequences.fitting import fit_steps
 from tinynesy.sdk.logic.fit.sequences.likelihood import Steps
 from tinynesy.sdk.logic.parse.parser import read_source
+from tinynesy.sdk.logic.results import Fit
 from tinynesy.sdk.stack.stack import Stack
-from tinynesy.sdk.stack.stage import Records
 from tinynesy.sdk.stack.wiring import Wiring
+from tinynesy.sdk.support.errors import Noted
+from tinynesy.sdk.train.harm import Observed
 
 
-def fit_rules(
-    stack: Stack,
-    rules: Path,
-    samples: Samples,
-    truths: Mapping[int, NDArray[np.int8]],
-    outputs: Records,
-) -> str:
+def fit_rules(stack: Stack, rules: Path, seen: Observed) -> Noted[Fit]:
     """Rules for one sample learn what the networks decide, mistakes included.
 
     Rules over time learn the labels, and take the networks' evidence for a step that has none.
     """
     wiring, over_time = stack.wiring, stack.project.has_rules_over_time
     assert wiring
+    samples, source = seen.samples, read_source(rules, wiring.numbers)
+    # Factors on single atoms cannot say "exactly one", so such a feed weighs each atom alone.
+    feeds = (
+        replace(f, exclusive=f.exclusive and at_most_one(wiring.circuit, f.outcomes))
+        for f in wiring.feeds
+    )
+    wiring = replace(wiring, feeds=tuple(feeds))
     soft_feeds = over_time and any(entry.soft_feeds for entry in stack.queries.values())
-    states, factors = wiring.evidence(samples.records, outputs, soft_feeds)
+    states, factors = wiring.evidence(samples.records, seen.outputs, soft_feeds)
     if factors is not None and soft_feeds:
         _discount_no_class(wiring, factors)
     if over_time and samples.labels is not None:
         _apply_labels(stack, samples.labels, states)
-    for variable, known in truths.items():
-        states[known != MISSING, variable] = known[known != MISSING]
     names = [variable.name for variable in wiring.circuit.variables]
+    for name, known in seen.truths.items():
+        states[known != MISSING, names.index(name)] = known[known != MISSING]
     if factors is None and not over_time:
         rows = (
             {name: state for name, state in zip(names, row, strict=True) if state != MISSING}
             for row in states.tolist()
         )
-        return Program.read(rules, numbers=stack.project.ranges).fit(rows).text
+        return fit(source, read_sample([source], list(rows)), False, SMOOTHING)
 
     pairs = np.ones((*states.shape, 2)) if factors is None else factors.reshape(*states.shape, 2)
     weighed = ((pairs != 1).any(axis=2) & (states == MISSING)).any(axis=0)
-    seen = np.flatnonzero(weighed | (states != MISSING).any(axis=0))
+    told = np.flatnonzero(weighed | (states != MISSING).any(axis=0))
     steps = Steps(
         samples.source,
-        [names[variable] for variable in seen],
-        states[:, seen],
+        [names[variable] for variable in told],
+        states[:, told],
         samples.starts if over_time else None,
         range(1, len(states) + 1),
         {names[v]: pairs[:, v].astype(np.float64) for v in np.flatnonzero(weighed)},
     )
-    return fit_steps(read_source(rules, wiring.numbers), steps, SMOOTHING).text
+    return fit_steps(source, steps, SMOOTHING)
 
 
 def _discount_no_class(wiring: Wiring, factors: NDArray[np.float32]) -> None:
@@ -81,7 +84,7 @@ def _apply_labels(stack: Stack, labels: NDArray[np.int64], states: States) -> No
     outcomes: list[tuple[int, int]] = []
     for feed in stack.wiring.feeds:
         if (feed.network, feed.output) == (stack.predictor, 0):
-            outcomes = list(zip(feed.variables, feed.states, strict=True))
+            outcomes = [*outcomes, *feed.outcomes]
     if stack.corrector:
         outcomes = list(stack.queries[stack.corrector].query.outcomes)
     # A single value speaks for the second of two classes.

@@ -6,7 +6,7 @@ import math
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 
@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from tinynesy.sdk.circuit.bayes.bif_syntax import Piece, parse_blocks, split_names
 from tinynesy.sdk.circuit.bayes.network import MAX_TABLE_ENTRIES, BayesianNetwork, Conditional
 from tinynesy.sdk.circuit.circuit import MAX_STATES, MAX_VARIABLES, Variable
-from tinynesy.sdk.support.errors import InputError, suggest, warn
+from tinynesy.sdk.support.errors import InputError, Notice, suggest
 from tinynesy.sdk.support.files import MIB, read_text
 from tinynesy.sdk.tables.cells import name_matcher
 
@@ -24,7 +24,7 @@ MAX_BIF_BYTES = 64 * MIB
 ROW_TOLERANCE = 0.001
 """Files round their figures, so a row this near to 1 is scaled to it."""
 MAX_ROUNDING = 0.05
-"""A row further off is scaled with a warning, if its figures' last digits can explain that."""
+"""A row further off is scaled with a notice, if its figures' last digits can explain that."""
 
 _BLOCKS = ("network", "variable", "probability")
 _KEYWORD = re.compile(r"(\w*)\s*(.*)", re.DOTALL)
@@ -56,7 +56,8 @@ def read_bif(path: Path) -> BayesianNetwork:
         raise InputError(f"{path}:{error.line}: {error}", hint=error.hint) from None
     if rounded:
         more = f", as are rows of {len(rounded) - 1:,} more tables" if len(rounded) > 1 else ""
-        warn(f"{path}:{rounded[0]}; they are taken to be rounded, and are normalised{more}")
+        cause = f"{path}:{rounded[0]}; they are taken to be rounded, and are normalised{more}"
+        return replace(network, notices=(Notice(cause),))
     return network
 
 
@@ -160,7 +161,7 @@ def _family(
 def _table(
     block: Piece, child: _Declared, parents: list[_Declared], rounded: list[str]
 ) -> NDArray[np.float64]:
-    """Add to `rounded` the line and the sum of the first row that is worth a warning."""
+    """Add to `rounded` the line and the sum of the first row that is worth a notice."""
     name, size = child.variable.name, len(child.variable.states)
     shape = tuple(len(parent.variable.states) for parent in parents)
     table, lines = np.zeros((*shape, size)), np.zeros(shape, np.int64)

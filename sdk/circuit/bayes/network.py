@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tinynesy.sdk.circuit.circuit import Variable
+from tinynesy.sdk.support.errors import Notice
 
 MAX_TABLE_ENTRIES = 1 << 24
 """Of all the tables that a network holds, and of all that compiling it makes."""
@@ -34,3 +35,4 @@ class BayesianNetwork:
     variables: tuple[Variable, ...]
     conditionals: tuple[Conditional, ...]
     """Parents come before their children."""
+    notices: tuple[Notice, ...] = ()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 from pathlib import Path
 
 from tinynesy.sdk.circuit.circuit import Circuit
@@ -27,7 +28,8 @@ def read_circuit(path: Path | str) -> Circuit:
         from tinynesy.sdk.circuit.bayes.bif import read_bif
         from tinynesy.sdk.circuit.bayes.compiler import compile_network
 
-        return compile_network(read_bif(path), str(path))
+        network = read_bif(path)
+        return replace(compile_network(network, str(path)), notices=network.notices)
     if name.endswith(".psdd"):
         return _verified(path, read_psdd(path))
     if name.endswith(_SUFFIX):

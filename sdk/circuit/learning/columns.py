@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import warnings
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from decimal import Decimal
 
 from tinynesy.sdk.circuit.circuit import BOOLEAN, MAX_STATES, Variable, numbered_name
 from tinynesy.sdk.circuit.observations import COUNT
-from tinynesy.sdk.support.errors import InputError, NesyWarning
+from tinynesy.sdk.support.errors import InputError, Noted, Notice
 from tinynesy.sdk.tables.cells import as_number, as_truth, fold, is_missing, name_matcher
 from tinynesy.sdk.tables.table import Table, filled_width
 
@@ -20,7 +19,7 @@ def column_names(table: Table) -> list[str]:
     return [numbered_name(column) for column in range(filled_width(table.rows))]
 
 
-def infer_variables(train: Table, valid: Table | None = None) -> list[Variable]:
+def infer_variables(train: Table, valid: Table | None = None) -> Noted[list[Variable]]:
     """Return a variable for each column of `train`, with the states that either table shows."""
     names = [name for name in column_names(train) if fold(name) != COUNT]
     if not names:
@@ -32,9 +31,9 @@ def infer_variables(train: Table, valid: Table | None = None) -> list[Variable]:
         columns = zip(*table.rows, strict=True)
         for name, column in zip(table.columns or names, columns, strict=False):
             cells[match(name)].update(column)
-    return [
-        Variable(name, _states(f"{train.path}: column '{name}'", cells[name])) for name in names
-    ]
+    notices = [*train.notices, *(valid.notices if valid else ())]
+    states = [_states(f"{train.path}: column '{name}'", cells[name], notices) for name in names]
+    return Noted(list(map(Variable, names, states)), tuple(notices))
 
 
 def _refuse_totals(table: Table) -> None:
@@ -48,7 +47,7 @@ def _refuse_totals(table: Table) -> None:
         )
 
 
-def _states(place: str, cells: Counter[str]) -> tuple[str, ...]:
+def _states(place: str, cells: Counter[str], notices: list[Notice]) -> tuple[str, ...]:
     """Numbers come in their order, and words in that of the alphabet."""
     spellings = sorted((c for c in cells if not is_missing(c)), key=lambda c: (-cells[c], c))
     if not spellings:
@@ -70,11 +69,13 @@ def _states(place: str, cells: Counter[str]) -> tuple[str, ...]:
             hint="remove identifiers, and put measurements in a few bins",
         )
     if merged:
-        _warn(f"{place}: {merged[0]}; if they differ, tell them apart by more than case or spaces")
+        hint = "if they differ, tell them apart by more than case or spaces"
+        notices.append(Notice(f"{place}: {merged[0]}; {hint}"))
     strays = [spelling for spelling in spellings if as_truth(spelling) is None]
     stray_rows = sum(cells[stray] for stray in strays)
     if strays and len(spellings) > max(2, len(strays)) and stray_rows <= max(1, cells.total() / 50):
-        _warn(f"{place} is true or false but for '{strays[0]}', so it has {len(states)} states")
+        cause = f"{place} is true or false but for '{strays[0]}', so it has {len(states)} states"
+        notices.append(Notice(cause))
     return states
 
 
@@ -83,7 +84,3 @@ def _is_boolean(spellings: Sequence[str]) -> bool:
     letters = {fold(spelling) for spelling in spellings} & set("tfyn")
     paired = letters <= set("tf") or letters <= set("yn")
     return paired and all(as_truth(spelling) is not None for spelling in spellings)
-
-
-def _warn(message: str) -> None:
-    warnings.warn(message, NesyWarning, stacklevel=2)

@@ -9,7 +9,7 @@ its edges: a whole default budget has to earn 0.5% of the log-likelihood.
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -20,7 +20,7 @@ from tinynesy.sdk.circuit.learning.columns import column_names, infer_variables
 from tinynesy.sdk.circuit.learning.rows import Rows, hold_out, merge_rows
 from tinynesy.sdk.circuit.learning.search import Search
 from tinynesy.sdk.circuit.observations import table_observations
-from tinynesy.sdk.support.errors import InputError
+from tinynesy.sdk.support.errors import InputError, Noted
 from tinynesy.sdk.support.progress import progress
 from tinynesy.sdk.tables.table import read_table
 
@@ -60,8 +60,9 @@ def learn(
     if max_edges is not None and not 1 <= max_edges <= MAX_EDGES:
         raise InputError(f"a budget of {max_edges:,} edges must be from 1 to {MAX_EDGES:,}")
     with progress("Reading the data"):
-        variables, rows, validation = _read(Path(data), None if valid is None else Path(valid))
-    return learn_rows(variables, rows, validation, treewidth or MAX_TREEWIDTH, max_edges)
+        read = _read(Path(data), None if valid is None else Path(valid))
+    learned = learn_rows(*read.value, treewidth or MAX_TREEWIDTH, max_edges)
+    return replace(learned, circuit=replace(learned.circuit, notices=read.notices))
 
 
 def learn_rows(
@@ -92,11 +93,12 @@ def learn_rows(
     return Learned(search.best.circuit, width, len(regions), score)
 
 
-def _read(data: Path, valid: Path | None) -> tuple[list[Variable], Rows, Rows | None]:
+def _read(data: Path, valid: Path | None) -> Noted[tuple[list[Variable], Rows, Rows | None]]:
     tables = [read_table(data)]
     if valid is not None:
         tables.append(read_table(valid, column_names(tables[0])))
-    variables = infer_variables(*tables)
+    inferred = infer_variables(*tables)
+    variables = inferred.value
     if (total := sum(len(variable.states) for variable in variables)) > MAX_TOTAL_STATES:
         raise InputError(
             f"{data}: its {len(variables):,} columns have {total:,} states in all; "
@@ -104,4 +106,4 @@ def _read(data: Path, valid: Path | None) -> tuple[list[Variable], Rows, Rows | 
         )
     observed = (table_observations(table, variables) for table in tables)
     rows, *validation = (merge_rows(each.states, each.counts) for each in observed)
-    return variables, rows, validation[0] if validation else None
+    return Noted((variables, rows, validation[0] if validation else None), inferred.notices)

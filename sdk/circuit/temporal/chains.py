@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import functools
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 
 from tinynesy.sdk.circuit.algebra.polynomials import ONE, Algebra, Polynomial, product
 from tinynesy.sdk.circuit.circuit import Circuit, CircuitBuilder, Kind, Variable
+from tinynesy.sdk.circuit.one_of import with_count
+from tinynesy.sdk.support.errors import InputError
 
 MAX_STATES = 1024
 MAX_TRANSITIONS = 32_768
@@ -69,6 +71,54 @@ def successors(
 def _check(states: int) -> None:
     if states > MAX_STATES:
         raise TooManyStatesError
+
+
+def reachable(
+    variables: Sequence[int], memory: Sequence[int], step_from: Callable[[int], Circuit | None]
+) -> Chain:
+    """Follow the steps from the first state. Raise TooManyStatesError past the limits."""
+    states, known, steps, transitions = [0], {0}, [], 0
+    for state in states:
+        steps.append(step := step_from(state))
+        following = successors(step, memory, Algebra(), lambda _: ONE) if step else {}
+        states += sorted(following.keys() - known)
+        known.update(following)
+        transitions += len(following)
+        if len(states) > MAX_STATES or transitions > MAX_TRANSITIONS:
+            raise TooManyStatesError
+    return Chain(tuple(variables), tuple(memory), tuple(states), tuple(steps))
+
+
+def with_one_of(chains: Sequence[Chain], counted: Collection[int]) -> list[Chain]:
+    """Keep the steps in which exactly one of these indicators holds. That joins their chains."""
+    tied = [c for c in chains if any(indicator // 2 in c.variables for indicator in counted)]
+    steps = [dict(zip(chain.states, chain.steps, strict=True)) for chain in tied]
+
+    def step_from(state: int) -> Circuit | None:
+        factors = []
+        for chain, own in zip(tied, steps, strict=True):
+            state, bits = divmod(state, 1 << len(chain.memory))
+            if (step := own[bits]) is None:
+                return None
+            factors.append(step)
+        builder = CircuitBuilder(factors[0].variables)
+        joint = builder.finish(builder.product([builder.include(step) for step in factors]))
+        left_out = {indicator // 2 for indicator in counted if indicator % 2 == 0} - scope(joint)
+        return with_count(joint, counted, 1 - len(left_out)) if len(left_out) <= 1 else None
+
+    if not tied:
+        return list(chains)
+    variables = sorted(variable for chain in tied for variable in chain.variables)
+    try:
+        joined = reachable(variables, [v for chain in tied for v in chain.memory], step_from)
+    except TooManyStatesError:
+        raise InputError(
+            f"a feed of alternatives joins parts of the rules into over {MAX_STATES:,} states",
+            hint="if its values are not alternatives, give the feed exclusive = false",
+        ) from None
+    if joined.steps[0] is None:
+        raise InputError("at the first step, the rules let no single class of a feed hold")
+    return [joined, *(chain for chain in chains if chain not in tied)]
 
 
 def any_step(variables: Sequence[Variable], chains: Sequence[Chain]) -> Circuit:

@@ -13,7 +13,7 @@ from tinynesy.sdk.logic.compile.strata import Block, Strata
 from tinynesy.sdk.logic.graphs import postorder
 from tinynesy.sdk.logic.ground.program import Coin, Family, Ground, GroundRule, Parameter
 from tinynesy.sdk.logic.ground.solver import has_few_models, list_models
-from tinynesy.sdk.support.errors import InputError, warn
+from tinynesy.sdk.support.errors import InputError, Notice
 
 MAX_BLOCK_MODELS = 250_000
 MAX_LEARNED_MODELS = 1024
@@ -68,12 +68,12 @@ def can_be_listed(strata: Strata, block: Block) -> bool:
     return _has_few_models(strata, block, MAX_BLOCK_MODELS, _LONG_CONFLICTS)
 
 
-def warn_of_uniform_theta(strata: Strata, block: Block) -> None:
+def note_uniform_theta(strata: Strata, block: Block) -> None:
     lines = "\n  ".join(strata.ground.blame(block.open_atoms))
-    warn(
-        f"θ stays uniform where there are more than {MAX_LEARNED_MODELS:,} stable models to "
-        f"weigh, which is the limit:\n  {lines}"
+    cause = (
+        f"θ stays uniform where there are more than {MAX_LEARNED_MODELS:,} stable models to weigh"
     )
+    strata.ground.syntax.notices.append(Notice(f"{cause}, which is the limit:\n  {lines}"))
 
 
 def decide(strata: Strata, block: Block, needed: Collection[int], theta: Theta) -> Decisions:
@@ -86,7 +86,7 @@ def decide(strata: Strata, block: Block, needed: Collection[int], theta: Theta) 
             parameters = _parameters(strata.ground, block, telling, masks)
             leaves = {m: _Branch(MODEL, 1, (p,)) for m, p in zip(masks, parameters, strict=True)}
             return _graph(block.inputs, telling, leaves, with_coins=True)
-        warn_of_uniform_theta(strata, block)
+        note_uniform_theta(strata, block)
     thetas = [] if theta == Theta.ANY else block.thetas
     mentioned = {abs(literal) for _, literals in thetas for literal in literals}
     listed = outputs + [atom for atom in block.atoms if atom in mentioned and atom not in needed]

@@ -11,7 +11,12 @@ from functools import cache
 
 from tinynesy.sdk.circuit.circuit import Circuit, CircuitBuilder, Variable
 from tinynesy.sdk.logic.compile.blocks import Theta
-from tinynesy.sdk.logic.compile.compiler import NEGLIGIBLE, compile_part, report_loss
+from tinynesy.sdk.logic.compile.compiler import (
+    NEGLIGIBLE,
+    compile_part,
+    lost_probability,
+    no_stable_model,
+)
 from tinynesy.sdk.logic.compile.conditioning import conditioned
 from tinynesy.sdk.logic.compile.diagram import END, Diagram, extract, normalised, summed_out
 from tinynesy.sdk.logic.compile.strata import stratify
@@ -52,7 +57,7 @@ def deterministic_circuit(ground: Ground, atoms: Sequence[int]) -> Circuit:
         if log_total < -NEGLIGIBLE and not ground.given.keys().isdisjoint(diagram.variables):
             diagram = conditioned(diagram, ground.given)
         diagrams.append(summed_out(diagram) or diagram)
-    report_loss(ground.name, log_kept, per_number=bool(ground.given))
+    lost_probability(ground.name, log_kept, ground.syntax.notices, per_number=bool(ground.given))
     tested = (diagram.variables[level] for diagram in diagrams for level in _levels(diagram))
     coins = [variable for variable in tested if isinstance(variable, Coin)]
     variables = [Variable(ground.names[atom]) for atom in atoms]
@@ -102,8 +107,7 @@ def coin_circuits(ground: Ground, positions: Mapping[int, int], theta: Theta) ->
 def _diagrams(ground: Ground, atoms: Sequence[int], theta: Theta) -> Iterator[Diagram]:
     for diagram in _diagrams_or_none(ground, atoms, theta):
         if diagram is None:
-            report_loss(ground.name, -math.inf)
-        assert diagram
+            raise no_stable_model(ground.name)
         yield diagram
 
 

@@ -12,7 +12,7 @@ from tinynesy.sdk.logic.compile.blocks import (
     can_be_listed,
     decide,
     is_quick_to_list,
-    warn_of_uniform_theta,
+    note_uniform_theta,
 )
 from tinynesy.sdk.logic.compile.guessing import with_guesses
 from tinynesy.sdk.logic.compile.ordering import orders, region_orders
@@ -20,7 +20,7 @@ from tinynesy.sdk.logic.compile.sdd import MAX_NODES, Compiled, OverBudgetError,
 from tinynesy.sdk.logic.compile.strata import Strata
 from tinynesy.sdk.logic.graphs import breadth_first, postorder
 from tinynesy.sdk.logic.limits import announce
-from tinynesy.sdk.support.errors import InputError, warn
+from tinynesy.sdk.support.errors import InputError, Notice
 
 _FIRST_BUDGET = 60_000
 _NODES_PER_ATOM = 30
@@ -61,7 +61,7 @@ def compile_part(
         if compiled:
             for region in guessed.regions.values() if theta == Theta.LEARNED else ():
                 if not region.block.thetas:
-                    warn_of_uniform_theta(strata, region.block)
+                    note_uniform_theta(strata, region.block)
             return compiled
     if compiled := listing().run():
         return compiled
@@ -129,20 +129,26 @@ class _Race:
         return _suspects(self._strata, self._nodes, self._stuck)
 
 
-def report_loss(name: str, log_kept: float, per_number: bool = False) -> float:
-    """Return the probability of the total choices with no stable model, and warn of it."""
+def lost_probability(
+    name: str, log_kept: float, notices: list[Notice], per_number: bool = False
+) -> float:
+    """Return the probability of the total choices with no stable model, and add a notice of it."""
     if log_kept == -math.inf:
-        raise InputError(
-            f"{name} has no stable model under any total choice",
-            hint="look for constraints that exclude everything, `a` with `-a`, or `a :- not a.`",
-        )
+        raise no_stable_model(name)
     lost = -math.expm1(log_kept)
     if lost < NEGLIGIBLE:
         return 0.0
     which = "some total choices" if per_number else f"total choices of probability {lost:.6g}"
     scope = " for each value of the numbers" * per_number
-    warn(f"{name}: {which} have no stable model; the rest is renormalised{scope}")
+    notices.append(Notice(f"{name}: {which} have no stable model; the rest is renormalised{scope}"))
     return lost
+
+
+def no_stable_model(name: str) -> InputError:
+    return InputError(
+        f"{name} has no stable model under any total choice",
+        hint="look for constraints that exclude everything, `a` with `-a`, or `a :- not a.`",
+    )
 
 
 def _suspects(strata: Strata, nodes: Sequence[int], first: Sequence[int] = ()) -> list[str]:

@@ -81,11 +81,7 @@ class Strata:
 def stratify(ground: Ground, learning: bool = False) -> Strata:
     """With `learning`, small connected components become one block each, for a joint θ."""
     announce("compiling", list)
-    definitions: dict[int, list[GroundRule]] = defaultdict(list)
-    for rule in ground.rules:
-        for atom in rule.head:
-            definitions[atom].append(rule)
-    needs = {atom: read_by(rules) for atom, rules in definitions.items()}
+    definitions, needs = _definitions(ground)
     open_atoms, undecided = _open_atoms(definitions, needs)
     constraints = _without_idle_conflicts(ground, [r for r in ground.rules if not r.head])
     on_open = [rule for rule in constraints if not undecided.isdisjoint(map(abs, rule.body))]
@@ -122,6 +118,19 @@ def stratify(ground: Ground, learning: bool = False) -> Strata:
         forbidden.append(node)
         definitions[node], needs[node] = [rule._replace(head=(node,))], read_by([rule])
     return Strata(ground, dict(definitions), blocks, forbidden, needs)
+
+
+def open_atoms(ground: Ground) -> list[int]:
+    return list(_open_atoms(*_definitions(ground))[0])
+
+
+def _definitions(ground: Ground) -> tuple[dict[int, list[GroundRule]], dict[int, list[int]]]:
+    """Return each atom's rules, and the atoms that they read."""
+    definitions: dict[int, list[GroundRule]] = defaultdict(list)
+    for rule in ground.rules:
+        for atom in rule.head:
+            definitions[atom].append(rule)
+    return definitions, {atom: read_by(rules) for atom, rules in definitions.items()}
 
 
 def read_by(rules: Iterable[GroundRule]) -> list[int]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
@@ -13,7 +12,7 @@ import numpy as np
 from tinynesy.sdk.circuit.circuit import States
 from tinynesy.sdk.logic.compile.blocks import Theta
 from tinynesy.sdk.logic.compile.circuits import variable_atoms
-from tinynesy.sdk.logic.compile.compiler import report_loss
+from tinynesy.sdk.logic.compile.compiler import lost_probability
 from tinynesy.sdk.logic.fit.estimation import (
     EM_STEPS,
     maximise_likelihood,
@@ -45,7 +44,7 @@ from tinynesy.sdk.logic.query.events import (
 )
 from tinynesy.sdk.logic.query.tasks import read
 from tinynesy.sdk.logic.results import Fit, Score, StableModel
-from tinynesy.sdk.support.errors import InputError, NesyWarning
+from tinynesy.sdk.support.errors import InputError, Noted, Notice
 from tinynesy.sdk.support.progress import progress
 
 
@@ -85,10 +84,7 @@ def read_sample(sources: Sequence[Source], data: Data) -> Sample:
 
 def atom_names(source: Source, columns: Sequence[str] = ()) -> tuple[list[str], list[str]]:
     """Return the name of every atom, and those of the variables of the program's circuit."""
-    with warnings.catch_warnings():
-        # Whoever compiles the program will give the same warnings.
-        warnings.simplefilter("ignore", NesyWarning)
-        program = ground_for(source, parse(source), columns)
+    program = ground_for(source, parse(source), columns)
     variables = [program.names[atom] for atom in variable_atoms(program)[0]]
     return [*variables, *program.names.values(), *underivable_atoms(program)], variables
 
@@ -101,38 +97,39 @@ def ground_for(
     return ground(source.name, syntax, everything=True, check=check)
 
 
-def score(source: Source, sample: Sample) -> Score:
-    compilation = guarded(source.name, _compile, source, sample.names, Theta.GIVEN)
-    return _score(source.name, compilation, sample)
+def score(source: Source, sample: Sample) -> Noted[Score]:
+    compiled = guarded(source.name, _compile, source, sample.names, Theta.GIVEN)
+    return _score(source.name, compiled.value, sample).after([*sample.notices, *compiled.notices])
 
 
-def summarise(name: str, origin: str, logs: Floats, counts: Floats, lines: Sequence[int]) -> Score:
-    """Average over the possible rows, and warn of the others."""
+def summarise(
+    name: str, origin: str, logs: Floats, counts: Floats, lines: Sequence[int]
+) -> Noted[Score]:
+    """Average over the possible rows, with a notice of the others."""
     possible = np.isfinite(logs)
     impossible, rows = int(counts[~possible].sum()), int(counts.sum())
-    if impossible:
-        first = np.asarray(lines)[~possible & (counts > 0)].min()
-        warnings.warn(
-            f"{origin}:{first}: {name} makes this row impossible; {impossible:,} of {rows:,} rows "
-            "are so, and the likelihood leaves them out",
-            NesyWarning,
-            stacklevel=1,
-        )
-    if impossible == rows:
-        return Score(None, rows, impossible)
-    return Score(float(logs[possible] @ counts[possible]) / (rows - impossible), rows, impossible)
+    total = float(logs[possible] @ counts[possible])
+    scored = Score(total / (rows - impossible) if impossible < rows else None, rows, impossible)
+    if not impossible:
+        return Noted(scored)
+    first = np.asarray(lines)[~possible & (counts > 0)].min()
+    notice = Notice(
+        f"{origin}:{first}: {name} makes this row impossible; {impossible:,} of {rows:,} rows "
+        "are so, and the likelihood leaves them out"
+    )
+    return Noted(scored, (notice,))
 
 
-def fit(source: Source, sample: Sample, least_squares: bool, smoothing: float) -> Fit:
+def fit(source: Source, sample: Sample, least_squares: bool, smoothing: float) -> Noted[Fit]:
     if least_squares:
         listed = guarded(source.name, _list_for_learning, source, sample.names)
-        likelihood = Likelihood(listed.compilation, listed.states)
-        weights = minimise_error(likelihood, _events_of(listed.space, sample))
-        counts = np.ones(len(listed.states))
+        likelihood = Likelihood(listed.value.compilation, listed.value.states)
+        weights = minimise_error(likelihood, _events_of(listed.value.space, sample))
+        counts, notices = np.ones(len(listed.value.states)), listed.notices
     else:
-        compilation = guarded(source.name, _compile, source, sample.names, Theta.LEARNED)
-        likelihood = Likelihood(compilation, sample.states)
-        counts = possible_counts(likelihood, sample)
+        compiled = guarded(source.name, _compile, source, sample.names, Theta.LEARNED)
+        likelihood = Likelihood(compiled.value, sample.states)
+        counts, notices = possible_counts(likelihood, sample), compiled.notices
         if not counts.any():
             raise InputError(
                 f"{sample.origin}: {source.name} makes every row impossible",
@@ -140,17 +137,19 @@ def fit(source: Source, sample: Sample, least_squares: bool, smoothing: float) -
             )
         with progress("Fitting", EM_STEPS) as advance:
             weights = maximise_likelihood(likelihood, counts, smoothing, advance)
-    return report(filled(source, likelihood, weights, counts), sample)
+    fitted = filled(source, likelihood, weights, counts)
+    return report(fitted.value, sample).after([*sample.notices, *notices, *fitted.notices])
 
 
-def filled(source: Source, likelihood: Objective, weights: Floats, counts: Floats) -> Source:
+def filled(source: Source, likelihood: Objective, weights: Floats, counts: Floats) -> Noted[Source]:
     """Return the program with what was learned written into it."""
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", NesyWarning)
-        syntax = parse(source)
+    syntax = parse(source)
     values, unseen = learned_values(likelihood, weights, counts)
-    _warn_of_unseen(syntax, unseen)
-    return replace(source, text=fill_in(source, syntax, values))
+    fitted = replace(source, text=fill_in(source, syntax, values))
+    numbers = dict.fromkeys(family.annotation for family in unseen)
+    lines = quote([syntax.annotations[number].statement[0] for number in numbers])
+    message = "no row bears on some probabilities, which keep their starting values:"
+    return Noted(fitted, (Notice("\n  ".join([message, *lines])),) if lines else ())
 
 
 def possible_counts(likelihood: Likelihood, sample: Sample) -> Floats:
@@ -181,39 +180,39 @@ def learned_values(
     return values, unseen
 
 
-def report(fitted: Source, sample: Sample) -> Fit:
+def report(fitted: Source, sample: Sample) -> Noted[Fit]:
     """Every figure comes from the text as it is written, read again."""
     compilation, listed = guarded(fitted.name, _compile_and_list, fitted, sample.names)
     scored = _score(fitted.name, compilation, sample)
-    if listed is None:
-        return Fit(fitted.text, scored, None, None, None)
-    models, _ = listed.probabilities()
-    error = by_class = None
-    with suppress(InputError):
-        events = _events_of(listed.space, sample)
-        error, by_class = events.error(models)[0], events.error_by_class(models)
-    stable = tuple(map(StableModel, listed.space.models, models.tolist()))
-    return Fit(fitted.text, scored, stable, error, by_class)
+    stable = error = by_class = None
+    if listed:
+        models, _ = listed.probabilities()
+        stable = tuple(map(StableModel, listed.space.models, models.tolist()))
+        with suppress(InputError):
+            events = _events_of(listed.space, sample)
+            error, by_class = events.error(models)[0], events.error_by_class(models)
+    return Noted(Fit(fitted.text, scored.value, stable, error, by_class), scored.notices)
 
 
-def _score(name: str, compilation: Compilation, sample: Sample) -> Score:
+def _score(name: str, compilation: Compilation, sample: Sample) -> Noted[Score]:
     likelihood = Likelihood(compilation, sample.states)
     logs, log_kept = likelihood.rows(np.maximum(likelihood.starts, 1e-300))
-    report_loss(name, round(log_kept, 9), per_number=bool(compilation.given))
-    return summarise(name, sample.origin, logs, sample.counts, sample.lines.tolist())
+    notices: list[Notice] = []
+    lost_probability(name, round(log_kept, 9), notices, per_number=bool(compilation.given))
+    return summarise(name, sample.origin, logs, sample.counts, sample.lines.tolist()).after(notices)
 
 
-def _compile(source: Source, names: Sequence[str], theta: Theta) -> Compilation:
+def _compile(source: Source, names: Sequence[str], theta: Theta) -> Noted[Compilation]:
     program = ground_for(source, read(source, learned=theta == Theta.LEARNED), names)
-    return compile_columns(program, names, theta)
+    return Noted(compile_columns(program, names, theta), tuple(program.syntax.notices))
 
 
-def _list_for_learning(source: Source, names: Sequence[str]) -> Listing:
-    return listing(ground_for(source, read(source, learned=True), names), Theta.LEARNED)
+def _list_for_learning(source: Source, names: Sequence[str]) -> Noted[Listing]:
+    program = ground_for(source, read(source, learned=True), names)
+    return Noted(listing(program, Theta.LEARNED), tuple(program.syntax.notices))
 
 
 def _compile_and_list(source: Source, names: Sequence[str]) -> tuple[Compilation, Listing | None]:
-    warnings.simplefilter("ignore", NesyWarning)
     program = ground_for(source, read(source), names)
     compilation = compile_columns(program, names, Theta.GIVEN)
     with suppress(InputError):
@@ -232,10 +231,3 @@ def _events_of(space: EventSpace, sample: Sample) -> EventSample:
     for row, count in zip(sample.states.tolist(), sample.counts, strict=True):
         events[row_event(sample.names, row)] += count
     return event_sample(space, events)
-
-
-def _warn_of_unseen(syntax: Syntax, families: Sequence[Family]) -> None:
-    if numbers := dict.fromkeys(family.annotation for family in families):
-        lines = quote([syntax.annotations[number].statement[0] for number in numbers])
-        message = "no row bears on some probabilities, which keep their starting values:"
-        warnings.warn("\n  ".join([message, *lines]), NesyWarning, stacklevel=1)

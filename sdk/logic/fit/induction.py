@@ -9,7 +9,6 @@ literal or a head. The search ends early after four generations without gain.
 from __future__ import annotations
 
 import math
-import warnings
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -30,7 +29,7 @@ from tinynesy.sdk.logic.parse.syntax import parse_atoms
 from tinynesy.sdk.logic.parse.tokens import Source, text_of, tokenize, unescape
 from tinynesy.sdk.logic.query.tasks import read
 from tinynesy.sdk.logic.results import Fit
-from tinynesy.sdk.support.errors import InputError, NesyWarning, suggest
+from tinynesy.sdk.support.errors import InputError, Noted, suggest
 from tinynesy.sdk.tables.cells import fold, name_matcher
 
 MAX_COLUMNS = 64
@@ -58,7 +57,7 @@ class Search:
                 raise InputError(f"{name} must be from {least} to 10,000, not {value}")
 
 
-def search(background: Source, data: Data, atoms: Sequence[str], settings: Search) -> Fit:
+def search(background: Source, data: Data, atoms: Sequence[str], settings: Search) -> Noted[Fit]:
     if background.numbers:
         raise InputError(
             f"{background.name}: rules are not induced beside numbers",
@@ -92,8 +91,6 @@ def search(background: Source, data: Data, atoms: Sequence[str], settings: Searc
 
 def _background_atoms(background: Source) -> tuple[list[str], list[str]]:
     """Return the atoms that the background derives, and those that it only reads."""
-    # The last fit will give the same warnings.
-    warnings.simplefilter("ignore", NesyWarning)
     syntax = read(background, learned=True)
     # The atoms that it reads and leaves undefined are the ones whose rules are being sought.
     program = ground(background.name, syntax, everything=True, check=False)
@@ -136,7 +133,6 @@ def _as_atom(text: str) -> str | None:
 
 
 def _evolve(start: Source, sample: Sample, heads: Sequence[int], settings: Search) -> str:
-    warnings.simplefilter("ignore", NesyWarning)
     prices = Prices(
         parameter=settings.penalty * math.log(max(sample.counts.sum(), 2)) / 2,
         literal=settings.penalty * math.log(2 * len(sample.names)),

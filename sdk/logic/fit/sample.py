@@ -15,7 +15,7 @@ from tinynesy.sdk.circuit.observations import COUNT, table_observations
 from tinynesy.sdk.logic.fit.interpretations import holds_interpretations, read_interpretations
 from tinynesy.sdk.logic.numbers import PREFIX, Number
 from tinynesy.sdk.logic.parse.numbers import read_comparison
-from tinynesy.sdk.support.errors import InputError, suggest
+from tinynesy.sdk.support.errors import InputError, Notice, suggest
 from tinynesy.sdk.tables.cells import fold, name_matcher
 from tinynesy.sdk.tables.table import Table, read_table
 
@@ -33,6 +33,7 @@ class Sample:
     counts: NDArray[np.float64]
     lines: NDArray[np.int64]
     """Where each first stands."""
+    notices: tuple[Notice, ...] = ()
 
 
 def as_table(data: Data, known: Sequence[str] = ()) -> Table:
@@ -104,7 +105,9 @@ def table_sample(table: Table, atoms: Sequence[str], by_position: Sequence[str])
     seen = observations.counts > 0
     states, first, inverse = distinct_rows(observations.states[seen])
     counts = np.bincount(inverse, observations.counts[seen]).astype(np.float64)
-    return Sample(str(table.path), names, states, counts, np.array(table.lines)[seen][first])
+    return Sample(
+        str(table.path), names, states, counts, np.array(table.lines)[seen][first], table.notices
+    )
 
 
 def distinct_rows(states: States) -> tuple[States, NDArray[np.intp], NDArray[np.intp]]:

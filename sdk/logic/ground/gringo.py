@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-import warnings
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -25,12 +24,12 @@ from tinynesy.sdk.logic.parse.tokens import (
     unescape,
     variables_of,
 )
-from tinynesy.sdk.support.errors import InputError, NesyWarning
+from tinynesy.sdk.support.errors import InputError, Notice
 
 MAX_GROUND_RULES = 500_000
 
 _MESSAGE = re.compile(r"^<block>:(\d+):(\d+)\S*: (error|info|note|warning): (.*)", re.MULTILINE)
-_MAX_WARNINGS = 5
+_MAX_NOTICES = 5
 
 
 class _TooManyRulesError(Exception):
@@ -112,7 +111,7 @@ class _Calculator:
         if (_prolog_order(left, tool) < _prolog_order(right, tool)) != (left < right):
             first, second = (unescape(str(term)) for term in sorted((left, right)))
             cause = f"{first} comes before {second} here, but after it in {tool}"
-            self._syntax.warn(place, cause, "compare numbers with `<`")
+            self.refusal = self.refusal or place.error(cause, "compare numbers with `<`")
         return clingo.Number((left > right) - (left < right))
 
 
@@ -160,9 +159,9 @@ def run_gringo(
     for message in messages:
         if match := _MESSAGE.match(message):
             problems.setdefault(_token_at(match, lines), match[4].rstrip(":"))
-    for place, problem in list(problems.items())[:_MAX_WARNINGS]:
+    for place, problem in list(problems.items())[:_MAX_NOTICES]:
         message = f"{place.place}: {problem}; that instance of the rule is left out"
-        warnings.warn(message, NesyWarning, stacklevel=1)
+        syntax.notices.append(Notice(message))
     atoms = {atom.symbol: literal for atom in control.symbolic_atoms if (literal := atom.literal)}
     return recorder.rules + recorder.external_rules(), atoms
 

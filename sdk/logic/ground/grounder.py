@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import itertools
 import re
-import warnings
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 
@@ -13,9 +12,9 @@ import clingo
 from tinynesy.sdk.circuit.circuit import BOOLEAN
 from tinynesy.sdk.logic.ground.choices import ground_choices
 from tinynesy.sdk.logic.ground.gringo import run_gringo
-from tinynesy.sdk.logic.ground.lpads import warn_of_lpad_meanings
+from tinynesy.sdk.logic.ground.lpads import refuse_lpad_meanings
 from tinynesy.sdk.logic.ground.magic_sets import magic_transform, refuse_open_answers
-from tinynesy.sdk.logic.ground.modes import Modes, warn_of_early_goals
+from tinynesy.sdk.logic.ground.modes import Modes, refuse_early_goals
 from tinynesy.sdk.logic.ground.numbers import ground_conditions
 from tinynesy.sdk.logic.ground.program import (
     Asked,
@@ -32,6 +31,7 @@ from tinynesy.sdk.logic.parse.syntax import (
     INSTANCE,
     MAGIC,
     PART,
+    PREV,
     QUERY,
     SHOWN,
     THETA,
@@ -39,10 +39,10 @@ from tinynesy.sdk.logic.parse.syntax import (
     show_signature,
 )
 from tinynesy.sdk.logic.parse.tokens import INTERNAL, Token, names_of, text_of, unescape
-from tinynesy.sdk.support.errors import NesyWarning, suggest
+from tinynesy.sdk.support.errors import Notice, suggest
 from tinynesy.sdk.tables.cells import as_truth
 
-_MAX_WARNINGS = 5
+_MAX_NOTICES = 5
 _BUILT_IN = {
     *("findall", "all", "all_or_none", "forall", "once", "call", "subquery", "clause", "possible"),
     *("var", "nonvar", "atom", "atomic", "compound", "number", "integer", "float", "ground"),
@@ -57,7 +57,7 @@ def ground(name: str, syntax: Syntax, everything: bool, check: bool = True) -> G
     if check:
         _check_predicates(syntax)
     modes = Modes(syntax.rules)
-    warn_of_early_goals(syntax, modes, everything)
+    refuse_early_goals(syntax, modes, everything)
     rules, atoms = run_gringo(name, magic_transform(syntax, modes, everything), syntax)
     kinds: dict[str, dict[clingo.Symbol, int]] = defaultdict(dict)
     for symbol, atom in atoms.items():
@@ -77,7 +77,7 @@ def ground(name: str, syntax: Syntax, everything: bool, check: bool = True) -> G
     rules += (
         choices.rules + given.rules + [GroundRule((atom,), ()) for atom in kinds[MAGIC].values()]
     )
-    warn_of_lpad_meanings(syntax, rules, coins, kinds[""], kinds[INSTANCE], fresh)
+    refuse_lpad_meanings(syntax, rules, coins, kinds[""], kinds[INSTANCE], fresh)
     instances = set(kinds[INSTANCE].values())
     rules = [rule for rule in rules if instances.isdisjoint(rule.head)]
     rules, known = simplify(rules, coins)
@@ -153,8 +153,10 @@ def _observed(
         question, (symbol,) = syntax.questions[index.number], atoms.arguments
         if (truth := as_truth(atom_name(value))) is not None:
             if syntax.tools.get(question.place.source) == "ProbLog" and str(value) not in BOOLEAN:
-                cause = f"this is evidence here, but ProbLog ignores the value {atom_name(value)}"
-                syntax.warn(question.place, cause, "write true or false")
+                cause = (
+                    f"this would be evidence here, but ProbLog ignores the value {atom_name(value)}"
+                )
+                raise question.place.error(cause, "write true or false")
             sign = 1 if truth != bool(question.prefixes[0]) else -1
             yield Observed(atom_name(symbol), sign * number(symbol), question.place)
         elif str(value) != "none":
@@ -163,7 +165,7 @@ def _observed(
 
 def _check_predicates(syntax: Syntax) -> None:
     """A predicate that nothing defines is false for clingo and an error for ProbLog."""
-    defined = {rule.atom.signature for rule in syntax.rules if rule.atom}
+    defined = {rule.atom.signature for rule in syntax.rules if rule.atom} | {(PREV, 1)}
     loose = {name for rule in syntax.rules for name in rule.defined_names}
     unknown = {
         (literal.atom.signature, rule.prolog): literal.atom.name
@@ -186,15 +188,15 @@ def _check_predicates(syntax: Syntax) -> None:
             )
     if syntax.undefined_is_false:
         return
-    known = sorted(show_signature(s) for s in defined if not s[0].startswith(PART))
+    known = sorted(show_signature(s) for s in defined if not s[0].startswith((PART, PREV)))
     known += sorted(map(unescape, loose))
     strict_first = sorted(unknown.items(), key=lambda item: (not item[0][1], item[1].start))
-    for (signature, strict), place in strict_first[:_MAX_WARNINGS]:
+    for (signature, strict), place in strict_first[:_MAX_NOTICES]:
         name = show_signature(signature)
         cause, hint = f"no rule or fact defines {name}", suggest(name, known)
         if strict:
             raise place.error(cause, hint)
-        warnings.warn(f"{place.place}: {cause}; {hint}", NesyWarning, stacklevel=1)
+        syntax.notices.append(Notice(f"{place.place}: {cause}; {hint}"))
 
 
 def underivable_atoms(program: Ground, shown_only: bool = False) -> list[str]:

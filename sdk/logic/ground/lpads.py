@@ -16,10 +16,13 @@ from tinynesy.sdk.logic.ground.program import GroundRule, atom_name
 from tinynesy.sdk.logic.ground.solver import possible
 from tinynesy.sdk.logic.parse.syntax import Syntax
 
-_SETTLE = "write `0.6::h` for that meaning, or add `:- begin_lpad.` to a file of cplint's"
+_SETTLE = (
+    "for cplint's meaning write `0.6::h`, or add `:- begin_lpad.`; for the other, end the file's "
+    "name in .lp and write `not` for `\\+`"
+)
 
 
-def warn_of_lpad_meanings(
+def refuse_lpad_meanings(
     syntax: Syntax,
     rules: Sequence[GroundRule],
     coins: Iterable[int],
@@ -27,7 +30,7 @@ def warn_of_lpad_meanings(
     instances: Mapping[clingo.Symbol, int],
     fresh: Iterator[int],
 ) -> None:
-    """`instances` hold where the body of one ground rule does."""
+    """Refuse a Prolog file in which the two differ. `instances` hold where a body does."""
     negative = {
         rule.atom.signature: rule.place
         for rule in reversed(syntax.rules)
@@ -54,18 +57,17 @@ def warn_of_lpad_meanings(
     holds = possible([*(rule for rule in rules if rule.head), *counters], coins, claims)
     for (number, head), can in zip(twice, holds, strict=False):
         if can:
-            syntax.warn(
-                syntax.annotations[number].statement[0],
-                f"{atom_name(head)} gets one choice here, however many ways the body holds, but "
-                "cplint makes one for each",
+            place = syntax.annotations[number].statement[0]
+            raise place.error(
+                f"{atom_name(head)} would get one choice here, however many ways the body holds, "
+                "but cplint makes one for each",
                 _SETTLE,
             )
     for symbol, can in zip(pairs, holds[len(twice) :], strict=True):
         if can:
             name = atom_name(symbol)
-            syntax.warn(
-                negative["-" + symbol.name, len(symbol.arguments)],
-                f"this gives {name}, which rules out the worlds where another rule gives "
-                f"{name[1:]}, but cplint and ProbLog keep them",
+            raise negative["-" + symbol.name, len(symbol.arguments)].error(
+                f"this would give {name}, which rules out the worlds where another rule "
+                f"gives {name[1:]}, but cplint and ProbLog keep them",
                 _SETTLE,
             )

@@ -115,7 +115,7 @@ def magic_transform(syntax: Syntax, modes: Modes, everything: bool) -> list[Rule
             call_in_full(own[0].place, signature)
             continue
         if everything and PART not in signature[0] and signature[0].lstrip("-") not in names:
-            syntax.warn(
+            syntax.note(
                 own[0].place,
                 f"{show_signature(signature)} has no atoms: it relies on a caller for the value "
                 "of a variable, and nothing calls it",
@@ -196,7 +196,7 @@ def _solved(syntax: Syntax, modes: Modes, rule: Rule, bound: set[str]) -> Iterat
             break
         place = occurrence(name, needed)
         cause = f"nothing gives {place.written} a value, so it ranges over the program's constants"
-        syntax.warn(place, cause, "add an atom to the body that lists its values")
+        syntax.note(place, cause, "add an atom to the body that lists its values")
         yield Literal(Kind.TEST, [_CONSTANT, "(", place, ")"], modes=(frozenset(),))
         bound.add(name)
     # clingo will solve these in ways of its own, or say that they are unsafe.

@@ -121,8 +121,8 @@ def occurrence(name: str, pieces: Pieces) -> Token:
     return next(piece for piece in pieces if isinstance(piece, Token) and piece.text == name)
 
 
-def warn_of_early_goals(syntax: Syntax, modes: Modes, everything: bool) -> None:
-    """Follow Prolog from each query, or each ground atom too, and say where it would not wait."""
+def refuse_early_goals(syntax: Syntax, modes: Modes, everything: bool) -> None:
+    """Follow Prolog from each query, or ground atom, and refuse what it would not wait for."""
     rules = syntax.rules
     strict = (each for rule in rules if rule.prolog for each in rule.body if each.kind != Kind.ATOM)
     if not any(variables_of(literal.pieces) for literal in strict):
@@ -156,8 +156,7 @@ def _run(syntax: Syntax, modes: Modes, rule: Rule, bound: set[str]) -> Iterator[
             name = next(n for n in names if n in min(literal.modes, key=len) and n not in bound)
             place = occurrence(name, literal.pieces)
             goal = "negation" if literal.kind == Kind.NEGATION else "test"
-            syntax.warn(
-                place,
+            raise place.error(
                 f"this {goal} waits for {place.written} to have a value, but {tool} runs it "
                 "without one, and may answer otherwise",
                 f"put a goal that gives {place.written} its value before it",

@@ -10,7 +10,6 @@ from typing import NamedTuple
 
 import clingo
 
-from tinynesy.sdk.logic.graphs import postorder
 from tinynesy.sdk.logic.parse.syntax import Syntax
 from tinynesy.sdk.logic.parse.tokens import Token, names_of, unescape
 
@@ -109,16 +108,6 @@ class Ground:
 
     def in_order(self, atoms: Iterable[int]) -> list[int]:
         return sorted(set(atoms), key=self.symbols.__getitem__)
-
-    def decided(self) -> set[int]:
-        """Return the atoms that the numbers settle alone."""
-        readers: dict[int, list[int]] = defaultdict(list)
-        for rule in self.rules:
-            for literal in rule.body if self.given.keys().isdisjoint(rule.head) else ():
-                readers[abs(literal)] += rule.head
-        chosen = [a for r in self.rules if r.choice or len(r.head) > 1 for a in r.head]
-        by_chance = postorder([*self.coins, *chosen], readers.__getitem__)
-        return set(postorder(self.given, readers.__getitem__)).difference(by_chance)
 
     def rules_of_what_can_happen(self) -> list[GroundRule]:
         """With the coins left free, their stable models are those that have some weight."""

@@ -1,6 +1,6 @@
 """Which tool a file was written for, and the lines that the tool would read otherwise.
 
-Where nothing settles the dialect, a line keeps the SDK's meaning and draws a warning. Differences
+A line that could have either of two meanings is refused, with the way to write each. Differences
 that depend on how a rule is called, or on its ground instances, are found when it is grounded.
 """
 
@@ -116,23 +116,23 @@ def _refuse_at(statement: Tokens, at: int, dialect: Dialect) -> None:
             )
 
 
-def warn_of_semicolons(syntax: Syntax, statements: Sequence[Tokens]) -> None:
-    """For a file that is read as clingo's, and has probabilities or queries as ProbLog's do."""
-    if not any(outermost(each, ("::",)) or each[0].text == "query" for each in statements):
+def refuse_semicolons(statements: Sequence[Tokens]) -> None:
+    """Refuse `;` in a body, in a file that clingo's tools and ProbLog would both read."""
+    is_problogs = any(outermost(each, ("::",)) or each[0].text == "query" for each in statements)
+    if not is_problogs or any(_is_clingos(token) for each in statements for token in each):
         return
     for _, body in map(head_and_body, statements):
         # After a condition, only `;` can separate literals.
         marks = outermost(body, (";", ":"))
         if marks and body[marks[0]].text == ";":
-            syntax.warn(
-                body[marks[0]],
-                "`;` in a body means 'and' here, as in clingo, but 'or' in ProbLog",
+            raise body[marks[0]].error(
+                "`;` in a body means 'and' in clingo, but 'or' in ProbLog",
                 "write `,` for 'and'; for 'or' write two rules, or end the file's name in .pl",
             )
 
 
-def warn_of_decimals(syntax: Syntax, rules: Sequence[Rule]) -> None:
-    """Only plain comparisons know decimals. Elsewhere a decimal can be an argument, and no more."""
+def refuse_decimals(rules: Sequence[Rule]) -> None:
+    """Refuse a decimal that clingo would compare. Only plain comparisons know decimals."""
     for rule in rules:
         others = [literal.pieces for literal in rule.body if literal.kind == Kind.OTHER]
         for pieces in others if rule.atom or _is_made_up(rule) else [rule.head, *others]:
@@ -142,46 +142,52 @@ def warn_of_decimals(syntax: Syntax, rules: Sequence[Rule]) -> None:
                 is_decimal = isinstance(piece, Token) and piece.kind == "decimal"
                 if is_decimal and not depth and text_of(before) not in ("=", "!="):
                     assert isinstance(piece, Token)
-                    syntax.warn(
-                        piece,
+                    raise piece.error(
                         f"clingo has no decimals, so here {piece.written} is a name, not a number",
                         "use whole numbers here; a probability is written `0.3::a.`",
                     )
 
 
-def warn_of_clingo_meanings(
+def check_clingo_meanings(
     syntax: Syntax, statements: Sequence[Tokens], rules: Sequence[Rule], tool: Tool
 ) -> None:
-    """For a file that a Prolog reads too."""
+    """Find clingo's constructs in a file that a Prolog reads too.
+
+    They are refused, unless the file's name says that it is clingo's.
+    """
+
+    def differs(place: Token, cause: str, rewrite: str) -> None:
+        if place.source.is_prolog or tool == "cplint":
+            raise place.error(cause, f"{rewrite}; for clingo's meaning, end the file's name in .lp")
+        syntax.note(place, f"{cause}; the file's name settles it for clingo")
+
     for rule in rules:
         others = [literal.pieces for literal in rule.body if literal.kind == Kind.OTHER]
         if not rule.head:
-            cause = f"this is a constraint here, but a directive for {tool}, which ignores it"
-            syntax.warn(rule.place, cause, "write evidence(ATOM, false) to rule something out")
+            cause = f"this is a constraint in clingo, but a directive for {tool}, which ignores it"
+            differs(rule.place, cause, "write evidence(ATOM, false) to rule something out")
         elif not (rule.atom or _is_made_up(rule)):
             others.append(rule.head)
         for pieces in others:
             place = next(piece for piece in pieces if isinstance(piece, Token))
-            syntax.warn(place, f"this has clingo's meaning, which it does not have in {tool}")
+            cause = f"this has one meaning in clingo, and another in {tool}"
+            differs(place, cause, "state it with plain rules")
         atoms = [atom for atom in (rule.atom, *(each.atom for each in rule.body)) if atom]
         terms = [term for atom in atoms for term in atom.arguments]
         terms += [literal.terms for literal in rule.body]
         if found := next(filter(None, map(_operator, terms)), None):
-            syntax.warn(
-                found,
-                f"arithmetic in a term is worked out here, but {tool} leaves the term as it is",
-                "work it out with `is`, or compare with `=:=`",
-            )
+            cause = f"clingo works out arithmetic in a term, but {tool} leaves the term as it is"
+            differs(found, cause, "work it out with `is`, or compare with `=:=`")
     if tool == "ProbLog":
-        _warn_of_problogs_habits(syntax, statements)
+        _refuse_problogs_habits(statements)
 
 
-def _warn_of_problogs_habits(syntax: Syntax, statements: Sequence[Tokens]) -> None:
+def _refuse_problogs_habits(statements: Sequence[Tokens]) -> None:
     words = {t.written: t for each in statements for t in each if t.kind in ("name", "integer")}
     for written, token in words.items():
         if written[0] == "'" and written[1:-1] in words:
             cause = f"ProbLog tells {written} from {written[1:-1]} in some places and not in others"
-            syntax.warn(token, cause, "spell it in one way")
+            raise token.error(cause, "spell it in one way")
     for statement in statements:
         for at in (at for at, token in enumerate(statement) if token.text == "^"):
             rest = statement[at + 2 + (statement[at + 1].text == "-") :]
@@ -189,10 +195,10 @@ def _warn_of_problogs_habits(syntax: Syntax, statements: Sequence[Tokens]) -> No
                 rest = statement[at + 1 :]
             ends = ("+", "-", ",", ";", ".", "::", "*", "/", "//", "mod", "rem", "div")
             if (marks := outermost(rest, ends)) and rest[marks[0]].text in ends[6:]:
-                cause = (
-                    "`^` binds tighter than `*` and `/` here, but ProbLog reads A^B*C as A^(B*C)"
+                raise statement[at].error(
+                    "`^` binds tighter than `*` and `/`, but ProbLog reads A^B*C as A^(B*C)",
+                    "write `**`, or add parentheses",
                 )
-                syntax.warn(statement[at], cause, "write `**`")
 
 
 def _operator(term: Pieces) -> Token | None:

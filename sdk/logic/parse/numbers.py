@@ -49,7 +49,7 @@ from tinynesy.sdk.logic.parse.tokens import (
     tuple_of,
     variables_of,
 )
-from tinynesy.sdk.support.errors import InputError, warn
+from tinynesy.sdk.support.errors import InputError, Notice
 
 MAX_LISTED_VALUES = 2048
 MANY_VALUES = 32
@@ -69,7 +69,8 @@ def bind_numbers(syntax: Syntax, source: Source) -> None:
     rules = [rule for rule in syntax.rules if not _chooses_a_number(rule, declared)]
     read = {token.text for rule in rules for token in _mentions(rule, declared)}
     for name in sorted(declared.keys() - read):
-        warn(f"no rule of {source.name} reads the number {name}", f"read it as in {name}(X), X > 0")
+        cause = f"no rule of {source.name} reads the number {name}"
+        syntax.notices.append(Notice(cause, f"read it as in {name}(X), X > 0"))
     # A part's rules come before the rule that uses it, which tells them their numbers.
     inherited: dict[str, list[Literal]] = defaultdict(list)
     open_heads = {rule.atom.signature for rule in rules if rule.atom and variables_of(rule.head)}
@@ -324,7 +325,7 @@ class _RuleRewriter:
             why = "it has decimals" if term.real else f"the limit is {MAX_LISTED_VALUES:,} values"
             raise variable.error(f"{cause}, and {why}", hint)
         if count > MANY_VALUES:
-            self._syntax.warn(variable, f"{cause}, which costs {count:,} comparisons", hint)
+            self._syntax.note(variable, f"{cause}, which costs {count:,} comparisons", hint)
         return Literal(Kind.TEST, [variable, f"= {term.low}..{term.high}"], modes=(frozenset(),))
 
 

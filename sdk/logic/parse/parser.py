@@ -85,11 +85,11 @@ class _FileParser:
         dialects.refuse_other_languages(self._statements, self._dialect)
         self._read_statements()
         rules = [rule for rule in syntax.rules[start:] if rule.place.source is self._source]
-        dialects.warn_of_decimals(syntax, rules)
+        dialects.refuse_decimals(rules)
         if not self._prolog:
-            dialects.warn_of_semicolons(syntax, self._statements)
+            dialects.refuse_semicolons(self._statements)
         elif tool != "clingo":
-            dialects.warn_of_clingo_meanings(syntax, self._statements, rules, tool)
+            dialects.check_clingo_meanings(syntax, self._statements, rules, tool)
 
     def _read_statements(self) -> None:
         in_base = True
@@ -99,10 +99,9 @@ class _FileParser:
                 # clingo grounds the other parts only when a script asks it to.
                 in_base = [token.text for token in statement[1:]] == ["base", "."]
             elif in_base and first.text in _OPTIMISATIONS:
-                self._syntax.warn(
-                    first,
-                    "optimisation is ignored: every stable model counts, optimal or not",
-                    "for weights such as plingo's, write `#theta WEIGHT : LITERALS.`",
+                raise first.error(
+                    "optimisation is not supported: every stable model counts, optimal or not",
+                    "remove it; for weights such as plingo's, write `#theta WEIGHT : LITERALS.`",
                 )
             elif in_base:
                 _refuse_extensions(statement)
@@ -144,12 +143,12 @@ class _FileParser:
         is_problogs = self._dialect.tool == "ProbLog"
         if place.text in self._dialect.called or len(cuts) > 2 or (weighted and not is_problogs):
             if is_problogs or place.text not in self._dialect.called:
-                cause = f"{place.text} is an ordinary predicate here, but ProbLog acts on it"
-                self._syntax.warn(place, cause, "state it alone, and read it in no body")
+                cause = f"{place.text} would be an ordinary predicate here, but ProbLog acts on it"
+                raise place.error(cause, "state it alone and read it in no body, or rename it")
             return ()
         if weighted:
             cause = f"as in ProbLog, the probability of {place.text} is ignored: it always applies"
-            self._syntax.warn(head[0], cause)
+            self._syntax.note(head[0], cause)
         return found
 
     def _prolog_directive(self, statement: Tokens, body: Tokens) -> bool:

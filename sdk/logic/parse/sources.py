@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -10,7 +9,7 @@ from pathlib import Path
 from tinynesy.sdk.logic.parse.parser import parse, read_source
 from tinynesy.sdk.logic.parse.syntax import Syntax
 from tinynesy.sdk.logic.parse.tokens import Source, joined, text_of
-from tinynesy.sdk.support.errors import InputError, NesyWarning
+from tinynesy.sdk.support.errors import InputError
 
 
 def program_files(path: Path) -> list[Path]:
@@ -36,16 +35,11 @@ def changes_dialect(source: Source, name: str) -> bool:
         parts = ([*r.head, *joined(b.pieces for b in r.body)] for r in parse(each).rules)
         return [[text_of(piece) for piece in pieces] for pieces in parts]
 
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", NesyWarning)
-        before = rules(source)
-        with suppress(InputError):
-            return before != rules(renamed)
+    before = rules(source)
+    with suppress(InputError):
+        return before != rules(renamed)
     return True
 
 
 def read_syntax(path: Path) -> Syntax:
-    with warnings.catch_warnings():
-        # Whoever compiles the program will give the same warnings.
-        warnings.simplefilter("ignore", NesyWarning)
-        return parse(read_source(path))
+    return parse(read_source(path))

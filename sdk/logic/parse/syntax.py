@@ -21,9 +21,9 @@ from tinynesy.sdk.logic.parse.tokens import (
     unescape,
     variables_of,
 )
-from tinynesy.sdk.support.errors import warn
+from tinynesy.sdk.support.errors import Notice
 
-MAX_WARNINGS = 50
+MAX_NOTICES = 50
 
 CHOICE = INTERNAL + "choice"
 """`CHOICE(annotation, head, key, operands)`: the hidden choice with this key takes this head."""
@@ -39,6 +39,8 @@ QUERY = INTERNAL + "query"
 EVIDENCE = INTERNAL + "evidence"
 SHOWN = INTERNAL + "shown"
 THETA = INTERNAL + "theta"
+PREV = "prev"
+"""`prev(A)` reads the last step, unless the program defines it."""
 
 Signature: TypeAlias = tuple[str, int]
 """A predicate's name, with its sign if that is -, and its arity."""
@@ -214,16 +216,13 @@ class Syntax:
     """The tool that reads each file as it is."""
     prolog_sources: set[Source] = field(default_factory=set)
     names_made: int = 0
-    warned: set[Token] = field(default_factory=set)
+    notices: list[Notice] = field(default_factory=list)
+    """What parsing, grounding and compiling have had to say so far."""
 
-    def warn(self, place: Token, cause: str, hint: str | None = None) -> None:
-        """Warn once of a place."""
-        if place in self.warned or len(self.warned) > MAX_WARNINGS:
-            return
-        self.warned.add(place)
-        if len(self.warned) > MAX_WARNINGS:
-            hint = f"there are more than {MAX_WARNINGS} such warnings, and the rest are not shown"
-        warn(str(place.error(cause, hint)))
+    def note(self, place: Token, cause: str, hint: str | None = None) -> None:
+        notice = Notice(f"{place.place}: {cause}\n  {place.line}", hint)
+        if len(self.notices) < MAX_NOTICES and notice not in self.notices:
+            self.notices.append(notice)
 
     def is_prolog(self, place: Token) -> bool:
         return place.source in self.prolog_sources

@@ -6,7 +6,6 @@ Each statement gets a switch in its body, by which its ground rules are known an
 from __future__ import annotations
 
 import math
-import warnings
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -21,7 +20,6 @@ from tinynesy.sdk.logic.limits import report_progress
 from tinynesy.sdk.logic.parse.parser import parse
 from tinynesy.sdk.logic.parse.syntax import PART, Atom, Rule, Syntax, positive
 from tinynesy.sdk.logic.parse.tokens import INTERNAL, Source, Token
-from tinynesy.sdk.support.errors import NesyWarning
 
 SWITCH = INTERNAL + "rule"
 STRAIN = math.log(3)
@@ -42,11 +40,9 @@ def blame(source: Source, cases: Sequence[Mapping[str, bool]]) -> list[list[Blam
     """For each case of evidence: a least set of statements that it breaks or, if it is possible,
     those whose choices must go the unlikely way, the most unlikely first.
     """
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", NesyWarning)  # The build gave them.
-        syntax = parse(source)
-        places = _add_switches(syntax)
-        program = ground(source.name, syntax, everything=True, check=False)
+    syntax = parse(source)
+    places = _add_switches(syntax)
+    program = ground(source.name, syntax, everything=True, check=False)
     switches = {
         atom: places[symbol.arguments[0].number]
         for atom, symbol in program.symbols.items()

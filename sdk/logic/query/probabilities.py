@@ -10,7 +10,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from tinynesy.sdk.logic.compile.blocks import Theta
-from tinynesy.sdk.logic.compile.compiler import compile_part, report_loss
+from tinynesy.sdk.logic.compile.compiler import compile_part, lost_probability, no_stable_model
 from tinynesy.sdk.logic.compile.sdd import Compiled, Sdd, counter, log_count
 from tinynesy.sdk.logic.compile.strata import stratify
 from tinynesy.sdk.logic.ground.program import Asked, Coin, Ground, Observed
@@ -59,7 +59,7 @@ def marginals(ground: Ground, asked: Sequence[Asked]) -> tuple[dict[str, float],
             else:
                 log = log_count(compiled.all([given, holds]), weights) - log_given
             answers[query.name] = min(math.exp(log), 1.0)
-    return answers, report_loss(ground.name, log_kept)
+    return answers, lost_probability(ground.name, log_kept, ground.syntax.notices)
 
 
 def credal_bounds(ground: Ground, asked: Sequence[Asked]) -> tuple[dict[str, Bounds], float]:
@@ -103,7 +103,7 @@ def credal_bounds(ground: Ground, asked: Sequence[Asked]) -> tuple[dict[str, Bou
         low = _share(true.all + elsewhere, false.some, if_neither=1.0)
         high = _share(true.some, false.all + elsewhere, if_neither=0.0)
         bounds[query.name] = min(low, bounds[query.name][0]), max(high, bounds[query.name][1])
-    return bounds, report_loss(ground.name, log_kept)
+    return bounds, lost_probability(ground.name, log_kept, ground.syntax.notices)
 
 
 def _parts(
@@ -153,7 +153,7 @@ def _share(log_part: float, log_rest: float, if_neither: float) -> float:
 
 def _impossible(ground: Ground, observed: Sequence[Observed], log_kept: float) -> InputError:
     if log_kept == -math.inf:
-        report_loss(ground.name, log_kept)
+        return no_stable_model(ground.name)
     return impossible_evidence(ground, observed)
 
 

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-import warnings
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from tinynesy.sdk.circuit.by_name import Explanation, NamedCircuit
 from tinynesy.sdk.circuit.circuit import BOOLEAN
 from tinynesy.sdk.logic.compile.circuits import deterministic_circuit, variable_atoms
+from tinynesy.sdk.logic.compile.strata import open_atoms
+from tinynesy.sdk.logic.graphs import postorder
 from tinynesy.sdk.logic.ground.grounder import ground
 from tinynesy.sdk.logic.ground.program import Asked, Ground
 from tinynesy.sdk.logic.parse.parser import parse
@@ -18,7 +20,7 @@ from tinynesy.sdk.logic.parse.tokens import Source, Token
 from tinynesy.sdk.logic.query.conflicts import impossible_evidence
 from tinynesy.sdk.logic.query.probabilities import Bounds, credal_bounds, marginals
 from tinynesy.sdk.logic.results import ProgramCircuit
-from tinynesy.sdk.support.errors import InputError, NesyWarning
+from tinynesy.sdk.support.errors import InputError, Noted, Notice
 
 
 def read(source: Source, learned: bool = False, intervals: bool = False) -> Syntax:
@@ -27,13 +29,14 @@ def read(source: Source, learned: bool = False, intervals: bool = False) -> Synt
     probabilities = [p for annotation in syntax.annotations for p in annotation.probabilities]
     if not intervals and (wide := next((p for p in probabilities if p.upper), None)):
         raise wide.tokens[0].error("only `sdk query --credal` takes an interval of probabilities")
-    if not learned and (unknown := next((p for p in probabilities if p.learned), None)):
-        warnings.warn(
-            f"{unknown.tokens[0].place}: probabilities that are still to be learned have their "
-            "starting values; `sdk fit` fills them in",
-            NesyWarning,
-            stacklevel=1,
-        )
+    for unknown in () if learned else (p for p in probabilities if p.learned):
+        if unknown.value is None:
+            raise unknown.tokens[0].error(
+                "this probability is still to be learned",
+                hint="`sdk fit` fills it in; to try a value first, write t(0.5)",
+            )
+        cause = "a probability that is still to be learned has its starting value"
+        syntax.note(unknown.tokens[0], cause, "`sdk fit` fills it in")
     return syntax
 
 
@@ -42,12 +45,27 @@ def device_circuit(source: Source, draft: bool = False) -> ProgramCircuit:
     atoms, folded = variable_atoms(program)
     questions = device_questions(program, atoms, folded)
     circuit = deterministic_circuit(program, atoms)
-    return ProgramCircuit(circuit, *questions, decided=decided_variables(program, atoms))
+    circuit = replace(circuit, notices=tuple(program.syntax.notices))
+    return ProgramCircuit(circuit, *questions, settled=settled_variables(program, atoms, folded))
 
 
-def decided_variables(program: Ground, atoms: Sequence[int]) -> tuple[int, ...]:
-    decided = program.decided() if program.given else ()
-    return tuple(column for column, atom in enumerate(atoms) if atom in decided)
+def settled_variables(
+    program: Ground, atoms: Sequence[int], folded: Iterable[int], memory: Mapping[int, int] = {}
+) -> tuple[int, ...]:
+    """Return the atoms, by position, that follow from the others, with no chance of their own.
+
+    `memory` has the `prev` atom of each atom that the next step reads.
+    """
+    visible = {*atoms, *folded}
+    readers: dict[int, list[int]] = defaultdict(list)
+    for rule in program.rules:
+        for literal in rule.body:
+            readers[abs(literal)] += rule.head
+    for atom, prev in memory.items():
+        readers[atom].append(prev)
+    tossed = [*program.coins.keys() - memory.values(), *open_atoms(program)]
+    by_chance = set(postorder(tossed, lambda atom: () if atom in visible else readers[atom]))
+    return tuple(column for column, atom in enumerate(atoms) if atom not in by_chance)
 
 
 def device_syntax(source: Source, draft: bool) -> Syntax:
@@ -80,17 +98,22 @@ def device_questions(
 
 def ask(
     source: Source, queries: Sequence[str], evidence: Mapping[str, str]
-) -> tuple[dict[str, float], float]:
-    return marginals(*_questions(source, read(source), queries, evidence))
+) -> tuple[dict[str, float], float, list[Notice]]:
+    """Return each query's probability, the probability that is lost, and the notices."""
+    syntax = read(source)
+    return *marginals(*_questions(source, syntax, queries, evidence)), syntax.notices
 
 
 def ask_credal(
     source: Source, queries: Sequence[str], evidence: Mapping[str, str]
-) -> tuple[dict[str, Bounds], float]:
-    return credal_bounds(*_questions(source, read(source, intervals=True), queries, evidence))
+) -> tuple[dict[str, Bounds], float, list[Notice]]:
+    syntax = read(source, intervals=True)
+    return *credal_bounds(*_questions(source, syntax, queries, evidence)), syntax.notices
 
 
-def explain(source: Source, names: Sequence[str], evidence: Mapping[str, str]) -> Explanation:
+def explain(
+    source: Source, names: Sequence[str], evidence: Mapping[str, str]
+) -> Noted[Explanation]:
     """Return the most probable values of the named atoms, or the most probable stable model."""
     syntax = read(source)
     add_arguments(syntax, names, evidence, keep_queries=False)
@@ -116,7 +139,7 @@ def explain(source: Source, names: Sequence[str], evidence: Mapping[str, str]) -
     ordered = (program.names[atom] for atom in program.in_order(wanted))
     values = {name: best.assignment.get(name, "true") for name in ordered}
     model = None if names else tuple(name for name, value in values.items() if value == "true")
-    return Explanation(values, best.log_probability, model)
+    return Noted(Explanation(values, best.log_probability, model), tuple(syntax.notices))
 
 
 def _questions(
@@ -140,7 +163,7 @@ def _grounded(source: Source, syntax: Syntax, everything: bool) -> Ground:
     derived = program.facts.union(*(rule.head for rule in program.rules))
     for atom in sorted(typed.union(abs(n) for a in asked for n in a.literals) - derived):
         message = f"nothing in {source.name} derives {program.names[atom]}, so it is false"
-        warnings.warn(message, NesyWarning, stacklevel=1)
+        syntax.notices.append(Notice(message))
     kept = [
         o for o in program.observed if o.place.source.is_argument or abs(o.literal) not in typed
     ]

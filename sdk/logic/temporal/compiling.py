@@ -3,20 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
-from tinynesy.sdk.circuit.algebra.polynomials import ONE, Algebra
-from tinynesy.sdk.circuit.circuit import Variable
+from tinynesy.sdk.circuit.circuit import Circuit, Variable
 from tinynesy.sdk.circuit.temporal.chains import (
     MAX_STATES,
     MAX_TRANSITIONS,
     Chain,
     TooManyStatesError,
     any_step,
-    successors,
+    reachable,
 )
 from tinynesy.sdk.logic.compile.circuits import kept_circuit, variable_atoms
 from tinynesy.sdk.logic.parse.tokens import Source
-from tinynesy.sdk.logic.query.tasks import decided_variables, device_questions, device_syntax
+from tinynesy.sdk.logic.query.tasks import device_questions, device_syntax, settled_variables
 from tinynesy.sdk.logic.results import ProgramCircuit
 from tinynesy.sdk.logic.temporal.grounding import Part, ground_step, parts
 from tinynesy.sdk.support.errors import InputError
@@ -30,36 +30,33 @@ def temporal_program(source: Source, draft: bool = False) -> ProgramCircuit:
     variables = [Variable(step.names[a], hidden=at >= len(shown)) for at, a in enumerate(atoms)]
     columns = {atom: column for column, atom in enumerate(atoms)}
     chains = tuple(explore(part, variables, columns) for part in parts(step, memory, shown))
-    circuit = any_step(variables, chains)
+    circuit = replace(any_step(variables, chains), notices=tuple(step.syntax.notices))
     questions = device_questions(step, shown, folded)
-    return ProgramCircuit(circuit, *questions, chains, decided_variables(step, shown))
+    settled = settled_variables(step, shown, folded, memory)
+    return ProgramCircuit(circuit, *questions, chains, settled)
 
 
 def explore(part: Part, variables: Sequence[Variable], columns: Mapping[int, int]) -> Chain:
     memory = tuple(columns[atom] for atom in part.memory)
     own = {atom: columns[atom] for atom in part.atoms}
-    states, known, steps, transitions = [0], {0}, [], 0
+
+    def step_from(state: int) -> Circuit | None:
+        program = part.given(state)
+        possible = program.facts.union(*(rule.head for rule in program.rules)) & own.keys()
+        open_columns = {atom: own[atom] for atom in sorted(possible, key=own.__getitem__)}
+        return kept_circuit(program, variables, open_columns)
+
     try:
-        for state in states:
-            program = part.given(state)
-            possible = program.facts.union(*(rule.head for rule in program.rules)) & own.keys()
-            open_columns = {atom: own[atom] for atom in sorted(possible, key=own.__getitem__)}
-            steps.append(step := kept_circuit(program, variables, open_columns))
-            following = successors(step, memory, Algebra(), lambda _: ONE) if step else {}
-            states += sorted(following.keys() - known)
-            known.update(following)
-            transitions += len(following)
-            if len(states) > MAX_STATES or transitions > MAX_TRANSITIONS:
-                raise TooManyStatesError
+        chain = reachable(sorted(own.values()), memory, step_from)
     except TooManyStatesError:
         raise _too_many(part) from None
-    if steps[0] is None:
+    if chain.steps[0] is None:
         raise InputError(
             f"{part.ground.name} has no stable model at the first step, where no prev atom holds",
             part.ground.blame(part.atoms),
             hint="let the constraints allow a start",
         )
-    return Chain(tuple(sorted(own.values())), memory, tuple(states), tuple(steps))
+    return chain
 
 
 def _too_many(part: Part) -> InputError:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import itertools
-import warnings
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -15,11 +14,10 @@ from tinynesy.sdk.logic.compile.strata import stratify
 from tinynesy.sdk.logic.graphs import postorder
 from tinynesy.sdk.logic.ground.grounder import ground
 from tinynesy.sdk.logic.ground.program import Coin, Ground, GroundRule, simplify
-from tinynesy.sdk.logic.parse.syntax import Atom, Rule, Syntax, positive
+from tinynesy.sdk.logic.parse.syntax import PREV, Atom, Rule, Syntax, positive
 from tinynesy.sdk.logic.parse.tokens import INTERNAL, Pieces, Token, text_of
-from tinynesy.sdk.support.errors import NesyWarning, suggest
+from tinynesy.sdk.support.errors import Notice, suggest
 
-PREV = "prev"
 MAX_ARITY = 12
 
 
@@ -57,6 +55,14 @@ class Part:
         return rules
 
 
+def reads_last_step(syntax: Syntax) -> bool:
+    """Return whether the rules are about time: they read `prev(A)`, and do not define it."""
+    heads = (rule.atom.signature for rule in syntax.rules if rule.atom)
+    if (PREV, 1) in heads or any(PREV in rule.defined_names[:1] for rule in syntax.rules):
+        return False
+    return any(next(_reads(rule), None) for rule in syntax.rules)
+
+
 def ground_step(name: str, syntax: Syntax) -> tuple[Ground, dict[int, int]]:
     """Return the program with a fair coin for each `prev` atom, and that of each atom read."""
     reads = [read for rule in syntax.rules for read in _reads(rule)]
@@ -65,13 +71,9 @@ def ground_step(name: str, syntax: Syntax) -> tuple[Ground, dict[int, int]]:
     place = reads[0][0]
     # Recursion finds the atoms that may ever hold, but would change what aggregates mean. So the
     # program is grounded again with those atoms spelt out.
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", NesyWarning)
-        rules = [*syntax.rules, *_recursion(syntax, reads)]
-        first = ground(
-            name, replace(syntax, rules=rules, warned=set()), everything=True, check=False
-        )
-    _warn_of_unknown(syntax, reads)
+    rules = [*syntax.rules, *_recursion(syntax, reads)]
+    first = ground(name, replace(syntax, rules=rules, notices=[]), everything=True, check=False)
+    _note_unknown(syntax, reads)
     found = [str(symbol.arguments[0]) for symbol in first.symbols.values() if _is_prev(symbol)]
     choices: Pieces = [piece for text in found for piece in (";", place, f"({text})")][1:]
     declared = Rule(place, [place.respelt("#defined"), place, "/1"])
@@ -172,10 +174,10 @@ def _recursion(syntax: Syntax, reads: Sequence[tuple[Token, Token, int]]) -> Ite
         yield Rule(place, head, (positive(atom),))
 
 
-def _warn_of_unknown(syntax: Syntax, reads: Sequence[tuple[Token, Token, int]]) -> None:
+def _note_unknown(syntax: Syntax, reads: Sequence[tuple[Token, Token, int]]) -> None:
     defined = _defined(syntax)
     for word in {w.text: w for _, w, _ in reads if w.kind == "name"}.values():
         if word.text not in defined:
             message = f"no rule or fact defines {word.written}, so it never held"
             hint = suggest(word.text, sorted(n for n in defined if not n.startswith(INTERNAL)))
-            warnings.warn(f"{word.place}: {message}; {hint}", NesyWarning, stacklevel=1)
+            syntax.notices.append(Notice(f"{word.place}: {message}; {hint}"))

@@ -106,7 +106,7 @@ def test_no_command_replaces_its_own_input(folder, command):
 
 
 def test_a_problog_file_is_read_by_its_own_suffix_and_warned_of_in_a_build(tmp_path):
-    (tmp_path / "t.problog").write_text("0.5::p(a). 0.4::b. d(a).\nq :- \\+ p(X), d(X) ; b.")
+    (tmp_path / "t.problog").write_text("0.5::p(a). 0.4::b. d(_).\nq :- \\+ p(a), d(_) ; b.")
     assert sdk_json("query", "t.problog", cwd=tmp_path)["probabilities"]["q"] == pytest.approx(0.7)
     built = sdk("build", "t.problog", "--board", "host", cwd=tmp_path)
-    assert built.stderr.count("t.problog:2:11: this negation waits") == 1
+    assert built.stderr.count("t.problog:1:22: nothing gives _ a value") == 1

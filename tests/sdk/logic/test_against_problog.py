@@ -1,4 +1,4 @@
-"""Seeded programs in ProbLog's dialect either get ProbLog's numbers, or draw a message at a line.
+"""Seeded programs in ProbLog's dialect either get ProbLog's numbers, or are refused at a line.
 
 Set NESY_TEST_SEEDS to run more of them.
 """
@@ -88,24 +88,19 @@ def outcome(text):
         expected = problog_answers(text)
     except ProbLogError:
         return "ProbLog refuses"
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
-        try:
-            answers = tasks.ask(Source("random.pl", text), [], {})[0]
-        except InputError as error:
-            assert re.match(r"random\.pl:\d+:\d+: ", error.message), text  # noqa: PT017
-            assert "unsafe" not in error.message, text  # noqa: PT017
-            return "refused"
-    warned = any(re.match(r"random\.pl:\d+:\d+: ", str(each.message)) for each in caught)
-    if {query: p for query, p in answers.items() if p} == pytest.approx(expected):
-        return "equal, with a warning" if warned else "equal"
-    assert warned, f"{text}{answers} is not {expected}"
-    return "different, with a warning"
+    try:
+        answers = tasks.ask(Source("random.pl", text), [], {})[0]
+    except InputError as error:
+        assert re.match(r"random\.pl:\d+:\d+: ", error.message), text  # noqa: PT017
+        assert "unsafe" not in error.message, text  # noqa: PT017
+        return "refused"
+    assert {query: p for query, p in answers.items() if p} == pytest.approx(expected), text
+    return "equal"
 
 
-def test_no_answer_differs_from_problogs_in_silence():
+def test_no_answer_differs_from_problogs():
     outcomes = Counter(outcome(random_problog(seed)) for seed in range(SEEDS))
     print(outcomes)
-    # Warning of everything would pass too, so most programs must simply agree.
+    # Refusing everything would pass too, so most programs must simply agree.
     assert outcomes["equal"] > 0.4 * (SEEDS - outcomes["ProbLog refuses"]) > 0.2 * SEEDS
-    assert outcomes["different, with a warning"]
+    assert outcomes["refused"]

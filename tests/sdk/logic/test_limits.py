@@ -14,7 +14,7 @@ from tests.support.programs import grid
 from tinynesy.sdk.logic.api import Program
 from tinynesy.sdk.logic.compile import compiler, sdd
 from tinynesy.sdk.logic.ground import gringo
-from tinynesy.sdk.support.errors import InputError, NesyWarning
+from tinynesy.sdk.support.errors import InputError
 
 ENDLESS = "d(1).\nn(0).\nn(X+1) :- n(X)."
 
@@ -174,8 +174,8 @@ def test_a_worker_of_a_pool_gets_answers_and_errors():
             pool.apply(_ask, ["2::a."])
 
 
-def test_identity_with_a_variable_that_has_no_value_is_warned_of():
-    with pytest.warns(NesyWarning, match=":1:13: this test waits for X to have a value"):
+def test_identity_with_a_variable_that_has_no_value_is_refused():
+    with pytest.raises(InputError, match=":1:13: this test waits for X to have a value"):
         Program("empty(X) :- X == nil. q :- empty(_). query(q).", "same.pl").query()
 
 

@@ -14,7 +14,7 @@ from tinynesy.sdk.logic.numbers import PREFIX, Number
 from tinynesy.sdk.logic.parse.numbers import read_comparison
 from tinynesy.sdk.logic.parse.tokens import Source
 from tinynesy.sdk.logic.query import tasks
-from tinynesy.sdk.support.errors import InputError, NesyWarning
+from tinynesy.sdk.support.errors import InputError
 
 NUMBERS = (Number("a", -6, 9), Number("b", -2, 3), Number("big", 0, 10**9), Number("x", -1.0, 50.0))
 CLINGO = [
@@ -132,8 +132,9 @@ def test_what_a_device_cannot_do_is_refused_at_its_line(text, message):
 
 def test_a_number_that_is_listed_or_unread_is_warned_of():
     numbers = (Number("t", 0, 99), Number("u", 0, 1))
-    with pytest.warns(NesyWarning) as caught:
-        tasks.device_circuit(Source("t.lp", "p(T/50) :- t(T).", numbers=numbers))
+    caught = tasks.device_circuit(
+        Source("t.lp", "p(T/50) :- t(T).", numbers=numbers)
+    ).circuit.notices
     assert "no rule of t.lp reads the number u" in str(caught[0].message)
     assert "t.lp:1:3: each value of t is needed here, which costs 100" in str(caught[1].message)
 

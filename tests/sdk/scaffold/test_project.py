@@ -1,6 +1,5 @@
 import subprocess
 import sys
-import warnings
 from contextlib import nullcontext
 
 import numpy as np
@@ -9,7 +8,7 @@ import pytest
 from tests.support.cli import sdk
 from tests.support.projects import BIF, heads, pictures, snapshot, write_files
 from tests.support.tflite_builder import small_cnn
-from tinynesy import NesyWarning, build, load_stack, run
+from tinynesy import InputError, NesyWarning, build, load_stack, run
 from tinynesy.sdk.scaffold.project import Choices, from_example, from_files
 from tinynesy.sdk.stack.project import read_project
 
@@ -68,10 +67,8 @@ def test_nothing_is_overwritten(here):
 
 def started(folder, files, **choices):
     write_files(folder, files)
-    from_files(folder / "new", [folder / name for name in files], Choices(**choices))
-    with warnings.catch_warnings():
-        warnings.simplefilter("error")
-        return load_stack(folder / "new")
+    from_files(folder / "new", [folder / name for name in files], Choices(**choices)).shown()
+    return load_stack(folder / "new")
 
 
 def test_what_is_asked_for_is_not_an_input(tmp_path):
@@ -84,8 +81,7 @@ def test_what_is_asked_for_is_not_an_input(tmp_path):
     ("ending", "atoms", "feeds", "message"),
     [
         ("sigmoid", ["has(0)", "has(1)", "has(2)"], [], None),
-        ("sigmoid float", ["has(wings)", "has(fur)", "has(legs)"], [], r"be has\(wings\), has"),
-        ("sigmoid", ["wings", "fur", "legs"], [], "in this order"),
+        ("sigmoid float", ["wings", "fur", "legs"], ["c({class})", "wings,fur,legs"], None),
         ("logits", ["x(1,2)", "x(2,1)", "b"], ["c({class})", "x(1,2), x(2,1),b"], "a sigmoid is"),
     ],
 )
@@ -106,15 +102,25 @@ def test_a_head_that_cannot_be_placed_is_not_left_out_in_silence(tmp_path):
     files = {"r.lp": "1 { c(0..2) } 1.", "n.tflite": heads("logits", "sigmoid")}
     with pytest.warns(NesyWarning) as caught:
         stack = started(tmp_path, files)
-    assert "output 1 of the network is not fed" in str(caught[0].message)
+    assert "output 1 of network feeds no variable" in str(caught[0].message)
     assert stack.project.networks["network"].activation == ["softmax", "none"]
 
 
-def test_features_and_labels_that_the_defaults_would_misread_get_their_keys(tmp_path):
+@pytest.mark.parametrize("atoms", [["has(wings)", "has(fur)", "has(legs)"], ["a", "b", "d"]])
+def test_the_order_of_a_further_head_is_asked_for(tmp_path, atoms):
+    rules = "1 { c(0..2) } 1. " + " ".join(f"0.5::{atom}." for atom in atoms)
+    with pytest.raises(InputError, match=r"(?s)output 1 of network stands for.*variables = \["):
+        started(tmp_path, {"r.lp": rules, "n.tflite": heads("softmax", "sigmoid")})
+
+
+def test_features_and_labels_that_could_be_misread_need_their_flags(tmp_path):
     np.savez(tmp_path / "d.npz", images=np.eye(3, dtype=np.uint8), labels=[0, 1, 2])
     files = {"n.tflite": heads("softmax"), "d.npz": (tmp_path / "d.npz").read_bytes()}
-    with pytest.warns(NesyWarning, match="std = 1|positions among the outputs"):
+    with pytest.raises(InputError, match="std = 1"):
         started(tmp_path, files, classes=["1", "10", "2"])
+    with pytest.raises(InputError, match="--labels"):
+        started(tmp_path, files, classes=["1", "10", "2"], std=[1])
+    started(tmp_path, files, classes=["1", "10", "2"], std=[1], labels="indices")
     built = build(tmp_path / "new", "host", output=tmp_path / "out")
     results = run(built, tmp_path / "d.npz")
     assert [result["prediction"] for result in results] == [result["label"] for result in results]

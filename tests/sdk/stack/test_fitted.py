@@ -1,8 +1,8 @@
 import pytest
 
 from tests.support.projects import heads, write_files
-from tinynesy import InputError, NesyWarning, Program, build, calibrate, load_circuit
-from tinynesy.sdk.stack.fitted import check_fitted, stamp
+from tinynesy import InputError, Program, build, calibrate, load_circuit
+from tinynesy.sdk.stack.fitted import check_fitted, stamped
 from tinynesy.sdk.stack.project import read_project
 
 RULES = """\
@@ -57,15 +57,15 @@ def test_a_deleted_rule_is_noticed(tmp_path, fitted):
     """Without a stamp, it cannot be told from one that was added to the program by hand."""
     rules = RULES.replace("0.25::fan :- hot.", "")
     write_files(tmp_path, FILES | {"fit.lp": fitted, "rules.lp": rules})
-    with pytest.raises(InputError if "calibrate" in fitted else NesyWarning, match="::fan"):
+    with pytest.raises(InputError, match="::fan"):
         read_project(tmp_path).fitted_program()
 
 
-def test_a_retrained_network_is_warned_of(tmp_path):
+def test_a_retrained_network_is_refused(tmp_path):
     write_files(tmp_path, {"r.lp": "a:?.", "n.tflite": heads("softmax")})
     rules, networks = tmp_path / "r.lp", [tmp_path / "n.tflite"]
-    write_files(tmp_path, {"f.lp": "a:0.5.\n" + stamp(rules, networks)})
+    write_files(tmp_path, {"f.lp": stamped("a:0.5.", rules, networks)})
     check_fitted(rules, tmp_path / "f.lp", networks)
     write_files(tmp_path, {"n.tflite": heads("sigmoid")})
-    with pytest.warns(NesyWarning, match="fitted to the outputs of other networks"):
+    with pytest.raises(InputError, match="fitted to the outputs of other networks"):
         check_fitted(rules, tmp_path / "f.lp", networks)

@@ -1,7 +1,6 @@
 import pytest
 
 from tests.support.projects import PROJECT, write_pets
-from tests.support.tflite_builder import small_cnn
 from tinynesy import InputError, load_stack
 
 
@@ -64,12 +63,6 @@ def test_a_project_saved_on_windows_is_the_same_project(tmp_path):
 def test_a_wrong_project_is_refused_with_the_cause(tmp_path, old, new, message):
     with pytest.raises(InputError, match=message):
         load_stack(edited(tmp_path, old, new))
-
-
-def test_logits_are_refused_as_soft_evidence(tmp_path):
-    write_pets(tmp_path, network=small_cnn(1, classes=3, softmax=False))
-    with pytest.raises(InputError, match="needs probabilities"):
-        load_stack(tmp_path)
 
 
 def test_a_misspelt_bundled_model_suggests_the_right_one():

@@ -27,10 +27,11 @@ def posteriors(found):
 
 
 @pytest.mark.parametrize("ending", ["logits", "logits float", "logits uint8"])
-def test_logits_of_any_type_are_refused_until_a_softmax_is_added(tmp_path, ending):
+def test_logits_of_any_type_get_a_softmax_if_the_rules_make_them_alternatives(tmp_path, ending):
     with pytest.raises(InputError, match=r'(?s)needs probabilities.*activation = "softmax"'):
-        load_stack(project(tmp_path, ending))
-    found = results(project(tmp_path, ending, network='activation = "Softmax"'))
+        load_stack(project(tmp_path, ending, ANY_OF))
+    with pytest.warns(NesyWarning, match="a softmax is added"):
+        found = results(project(tmp_path, ending))
     (expected,) = run_oracle(heads("softmax"), [np.rint(LOGITS * 10).astype(np.int8)])
     assert [result["output"] for result in found] == expected.reshape(4, 3).tolist()
     assert posteriors(found) == pytest.approx(softmax(LOGITS, axis=1), abs=0.006)
@@ -55,12 +56,6 @@ def test_a_single_float_logit_means_yes_from_zero(tmp_path):
     assert [result["class"] for result in results(tmp_path)] == ["no", "yes", "yes"]
 
 
-@pytest.mark.parametrize("ending", ["sigmoid", "sigmoid float"])
-def test_a_sigmoid_that_is_fed_without_a_threshold_is_warned_of(tmp_path, ending):
-    with pytest.warns(NesyWarning, match="only the largest of them is true"):
-        load_stack(project(tmp_path, ending, ANY_OF))
-
-
 def test_patterns_that_match_the_same_word_give_whole_names(tmp_path):
     both = '["door(*)", "window(*)"]'
     text = f'program = "r.lp"\ninputs = {both}\n[queries.q]\nkind = "posterior"\noutcomes = {both}'
@@ -70,12 +65,6 @@ def test_patterns_that_match_the_same_word_give_whole_names(tmp_path):
     (result,) = run(build(tmp_path, "host", output=tmp_path / "out"), tmp_path / "d.csv")
     expected = {"door(front)": 1, "door(back)": 0, "window(back)": 0.25}
     assert result["queries"]["q"]["probabilities"] == pytest.approx(expected)
-
-
-def test_an_asked_atom_stays_an_input_by_default_with_a_warning(tmp_path):
-    write_files(tmp_path, {"a.lp": "0.5::hot. alert :- hot. query(alert)."})
-    with pytest.warns(NesyWarning, match="'alert' is asked for, and is an outside input too"):
-        assert len(load_stack(tmp_path / "a.lp").outside_inputs) == 2
 
 
 def test_a_boolean_query_is_shown_beside_the_class_and_can_be_false(tmp_path):

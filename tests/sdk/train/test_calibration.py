@@ -1,9 +1,11 @@
+import re
+
 import numpy as np
 import pytest
 
 from tests.support.cli import sdk, sdk_json
 from tests.support.projects import snapshot
-from tinynesy import InputError, Program, build, calibrate, run
+from tinynesy import InputError, NesyWarning, Program, build, calibrate, run
 
 PROJECT = '# my comment\nrules = "rules.lp"\nprogram = "fitted.lp"\n'
 
@@ -34,9 +36,11 @@ def test_the_rules_are_fitted_and_the_users_text_is_kept(project):
 
 
 def test_data_that_cannot_set_a_threshold_changes_nothing(project):
-    (project / "days.csv").write_text("rain,wet\n1,1\n0,?\n")
+    (project / "rules.lp").write_text("rain:?.\nwet :- rain.\n:- wet, not rain.\n0.5::dark.")
+    (project / "nesy.toml").write_text(PROJECT + 'inputs = ["rain", "wet"]')
+    (project / "days.csv").write_text("rain,wet\n1,0\n0,1\n")
     before = snapshot(project)
-    with pytest.raises(InputError, match="lacks some outside inputs"):
+    with pytest.raises(InputError, match="every row impossible"):
         calibrate(project, project / "days.csv")
     assert snapshot(project) == before
 
@@ -58,3 +62,39 @@ def test_the_fitted_program_cannot_replace_an_input(project, victim):
     with pytest.raises(InputError, match="would replace the input"):
         calibrate(project, project / "days.csv")
     assert snapshot(project) == before
+
+
+def test_a_statement_that_a_person_put_in_the_program_is_never_lost(project):
+    (project / "fitted.lp").write_text("rain:0.3. mine :- rain.")
+    for _ in range(2):
+        before = snapshot(project)
+        with pytest.raises(InputError, match=r"(?s)would replace.*mine :- rain"):
+            calibrate(project, project / "days.csv")
+        assert snapshot(project) == before
+        (project / "fitted.lp").unlink()
+        calibrate(project, project / "days.csv")
+        with (project / "fitted.lp").open("a") as file:
+            file.write("mine :- rain.\n")
+
+
+def test_other_edits_are_kept_beside_the_new_program_and_its_own_text_is_not(project):
+    for _ in range(2):
+        calibrate(project, project / "days.csv")
+    assert not list(project.glob("*.old"))
+    edited = "% checked in May\n" + (project / "fitted.lp").read_text()
+    (project / "fitted.lp").write_text(edited)
+    with pytest.warns(NesyWarning, match="is kept as"):
+        calibrate(project, project / "days.csv")
+    assert (project / "fitted.lp.1.old").read_text() == edited
+
+
+def test_a_threshold_that_a_person_set_stays_as_a_comment(project):
+    text = PROJECT + '[queries.usual]\nkind = "likelihood"\nthreshold = -7.25 # from the lab\n'
+    (project / "nesy.toml").write_text(text)
+    for share in (0.05, 0.4):
+        threshold = calibrate(project, project / "days.csv", false_alarms=share).threshold
+    written = (project / "nesy.toml").read_text()
+    assert f"threshold = {threshold} # from the lab" in written
+    assert re.findall("# Before.*", written) == [
+        "# Before calibration, queries.usual.threshold = -7.25"
+    ]

@@ -3,8 +3,10 @@ import re
 import numpy as np
 import pytest
 
-from tests.support.projects import heads, write_files
-from tinynesy import NesyWarning, build, calibrate, run
+from tests.support.projects import heads, snapshot, write_files
+from tinynesy import InputError, NesyWarning, build, calibrate, load_stack, run
+from tinynesy.sdk.data.calibrated import calibrated_share
+from tinynesy.sdk.data.samples import read_samples
 
 RULES = """\
 busy:? :- prev(busy).
@@ -81,3 +83,70 @@ def test_a_column_of_a_hidden_state_teaches_the_rules_and_is_never_evidence(tmp_
         results = run(build(tmp_path, "host", output=tmp_path / "out"), tmp_path / "d.csv")
     found = [r["queries"]["posterior"]["probabilities"]["wet"] for r in results[:3]]
     assert found == pytest.approx([1, 0, 1 / 3], abs=0.01)
+
+
+def balanced(path, busy, labelled=True, seed=0):
+    """The calibrated outputs of a network that was trained on equal shares."""
+    logits = np.random.default_rng(seed).normal(2 * (busy - 0.5), 2**0.5)
+    labels = {"labels": busy} if labelled else {}
+    np.savez(path, images=np.column_stack([-logits, logits]) / 2, **labels)
+
+
+def errors(project, busy):
+    balanced(project / "t.npz", busy, seed=1)
+    results = run(build(project, "host", output=project / "out"), project / "t.npz")
+    return [np.mean([r[key] for r in results] != busy) for key in ("prediction", "corrected")]
+
+
+RUNS = np.arange(1200) // 30 % 2
+IDLE = (np.arange(1200) % 600 > 560).astype(int)
+
+
+@pytest.mark.parametrize("over_time", [True, False])
+def test_unlabelled_data_of_mostly_one_class_does_no_harm(project, over_time):
+    if not over_time:
+        (project / "r.lp").write_text("?::c(0); ?::c(1).")
+        (project / "nesy.toml").write_text(PROJECT.partition("[stream]")[0])
+    balanced(project / "d.npz", IDLE, labelled=False)
+    calibrate(project, project / "d.npz")
+    alone, ruled = errors(project, RUNS)
+    assert ruled <= (alone / 2 if over_time else alone + 0.005)
+
+
+def test_rules_that_make_the_labels_worse_change_nothing(project):
+    (project / "r.lp").write_text("0.001::c(1). c(0) :- not c(1). x:? :- prev(c(1)).")
+    (project / "nesy.toml").write_text(PROJECT + '[data]\ntest = "t.npz"')
+    balanced(project / "d.npz", IDLE, labelled=False)
+    balanced(project / "t.npz", RUNS)
+    before = snapshot(project)
+    with pytest.raises(InputError, match=r"nothing is changed.*50.0% of the labels of t\.npz"):
+        calibrate(project, project / "d.npz")
+    assert snapshot(project) == before
+
+
+def test_a_fit_that_is_worse_than_the_last_is_not_kept(project):
+    (project / "nesy.toml").write_text(PROJECT + '[data]\ntest = "t.npz"')
+    balanced(project / "t.npz", RUNS, seed=1)
+    balanced(project / "d.npz", RUNS)
+    calibrate(project, project / "d.npz")
+    good = (project / "f.lp").read_text()
+    balanced(project / "d.npz", np.arange(1200) % 2, labelled=False)
+    with pytest.warns(NesyWarning, match="its rules and feeds are kept"):
+        assert calibrate(project, project / "d.npz").program is None
+    assert (project / "f.lp").read_text() == good
+
+
+def test_calibration_knows_its_data_and_goes_stale_with_what_feeds_the_network(project):
+    balanced(project / "d.npz", RUNS)
+    calibrate(project, project / "d.npz")
+    balanced(project / "t.npz", RUNS, seed=1)
+    stack = load_stack(project)
+    parts = ("d.npz", None), ("d.npz", 600), ("t.npz", None)
+    shares = [calibrated_share(stack, read_samples(stack, project / f, n)) for f, n in parts]
+    assert shares == [1, 1, 0]
+    text = (project / "nesy.toml").read_text()
+    (project / "nesy.toml").write_text(text.replace('"n.tflite"', '"n.tflite"\nstd = 1.5'))
+    with pytest.raises(InputError, match="calibration is out of date"):
+        load_stack(project)
+    calibrate(project, project / "d.npz")
+    assert load_stack(project).networks["n"].std == (1.5,)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from dataclasses import replace
 
 import numpy as np
@@ -24,10 +23,11 @@ from tinynesy.sdk.logic.fit.sequences.likelihood import (
 from tinynesy.sdk.logic.ground.grounder import underivable_atoms
 from tinynesy.sdk.logic.limits import guarded
 from tinynesy.sdk.logic.parse.parser import parse
-from tinynesy.sdk.logic.parse.tokens import Source, names_of
+from tinynesy.sdk.logic.parse.syntax import PREV
+from tinynesy.sdk.logic.parse.tokens import Source
 from tinynesy.sdk.logic.results import Fit, Score
-from tinynesy.sdk.logic.temporal.grounding import PREV, ground_step
-from tinynesy.sdk.support.errors import InputError, NesyWarning, warn
+from tinynesy.sdk.logic.temporal.grounding import ground_step, reads_last_step
+from tinynesy.sdk.support.errors import InputError, Noted, Notice
 from tinynesy.sdk.support.progress import progress
 from tinynesy.sdk.tables.cells import match_name
 from tinynesy.sdk.tables.sequences import sequence_starts
@@ -42,32 +42,15 @@ _ROUNDING = 1e-3
 """Nats for each step by which writing the probabilities down may change the likelihood."""
 
 
-def holds_sequences(source: Source, data: Data) -> bool:
-    """Say whether the rules read `prev` without defining it, and the table has a `sequence`."""
-    if PREV not in source.text and "include" not in source.text:
-        return False
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", NesyWarning)
-        rules = parse(source).rules
-    defined = {
-        name for r in rules for name in (r.atom.signature[:1] if r.atom else r.defined_names)
-    }
-    reads = any(PREV in names_of(literal.pieces) for rule in rules for literal in rule.body)
-    if PREV in defined or not reads:
-        return False
-    if SEQUENCE not in defined and match_name(SEQUENCE, as_table(data, [SEQUENCE]).columns or ()):
-        return True
-    warn(
-        f"{source.name}: prev is taken as an ordinary predicate, which never holds",
-        hint=f"if the rows are steps, give --stream, or add a column `{SEQUENCE}`",
-    )
-    return False
+def is_over_time(source: Source) -> bool:
+    return (PREV in source.text or "include" in source.text) and reads_last_step(parse(source))
 
 
-def read_steps(source: Source, data: Data) -> Steps:
+def read_steps(source: Source, data: Data) -> Noted[Steps]:
     """Rows are steps, in order. A change in `sequence` starts afresh, and `count` repeats a row."""
-    atoms, variables = guarded(source.name, _atom_names, source)
+    atoms, variables, notices = guarded(source.name, _atom_names, source)
     table = as_table(data, [*atoms, SEQUENCE, *(number.name for number in source.numbers)])
+    table.check_steps()
     table = with_comparisons(table, source.numbers, atoms)
     marks = [SEQUENCE] * len(table.rows)
     if table.columns and SEQUENCE not in atoms and (name := match_name(SEQUENCE, table.columns)):
@@ -82,25 +65,28 @@ def read_steps(source: Source, data: Data) -> Steps:
     rows = np.repeat(np.arange(len(marks)), seen.counts)
     lines = np.array(table.lines)[rows].tolist()
     starts = sequence_starts(np.array(marks)[rows], lambda n: f"{table.path}:{lines[n]}: sequence")
-    return Steps(str(table.path), names, seen.states[rows], starts, lines)
+    return Noted(Steps(str(table.path), names, seen.states[rows], starts, lines), tuple(notices))
 
 
-def _atom_names(source: Source) -> tuple[list[str], list[str]]:
-    with warnings.catch_warnings():
-        # Whoever compiles the program will give the same warnings.
-        warnings.simplefilter("ignore", NesyWarning)
-        step, _ = ground_step(source.name, parse(source))
+def _atom_names(source: Source) -> tuple[list[str], list[str], list[Notice]]:
+    step, _ = ground_step(source.name, parse(source))
     variables = [step.names[atom] for atom in variable_atoms(step)[0]]
     atoms = [*variables, *step.names.values(), *underivable_atoms(step)]
-    return [name for name in atoms if not name.startswith(PREV + "(")], variables
+    return (
+        [name for name in atoms if not name.startswith(PREV + "(")],
+        variables,
+        step.syntax.notices,
+    )
 
 
-def score_steps(source: Source, steps: Steps) -> Score:
+def score_steps(source: Source, steps: Steps) -> Noted[Score]:
     likelihood = SequenceLikelihood(_compiled(source, steps, Theta.GIVEN), steps)
     return _score(source.name, steps, *likelihood.rows(np.maximum(likelihood.starts, 1e-300)))
 
 
-def fit_steps(source: Source, steps: Steps, smoothing: float, theta: Theta = Theta.LEARNED) -> Fit:
+def fit_steps(
+    source: Source, steps: Steps, smoothing: float, theta: Theta = Theta.LEARNED
+) -> Noted[Fit]:
     """Baum-Welch, with the rules' own parameters in place of a table of transitions."""
     compiled, counts = _compiled(source, steps, theta), np.ones(len(steps.states))
     likelihood, joint = (SequenceLikelihood(compiled, steps, each) for each in (True, False))
@@ -116,17 +102,15 @@ def fit_steps(source: Source, steps: Steps, smoothing: float, theta: Theta = The
         if likelihood.lossy and likelihood.rows(weights)[1] < -_NEGLIGIBLE_LOSS * len(counts):
             weights = maximise_likelihood(likelihood, *settings, start=weights)
     fitted = filled(source, likelihood, weights, counts)
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", NesyWarning)
-        learned = _score(source.name, steps, *likelihood.rows(weights)).mean_log_likelihood
-        written = SequenceLikelihood(_compiled(fitted, steps, Theta.GIVEN), steps)
-    score = _score(source.name, steps, *written.rows(np.maximum(written.starts, 1e-300)))
+    learned = _score(source.name, steps, *likelihood.rows(weights)).value
+    score = score_steps(fitted.value, steps)
     # A #theta statement weighs a model whatever the last step was, so it cannot say all that θ can.
-    differs = abs((learned or 0) - (score.mean_log_likelihood or 0)) > _ROUNDING
-    if differs and any(p.family.annotation < 0 for p in likelihood.parameters):
-        warn(f"{source.name}: θ stays uniform, since the stable models depend on the last step")
-        return fit_steps(source, steps, smoothing, Theta.GIVEN)
-    return Fit(fitted.text, score, None, None, None)
+    change = (learned.mean_log_likelihood or 0) - (score.value.mean_log_likelihood or 0)
+    if abs(change) > _ROUNDING and any(p.family.annotation < 0 for p in likelihood.parameters):
+        cause = f"{source.name}: θ stays uniform, since the stable models depend on the last step"
+        return fit_steps(source, steps, smoothing, Theta.GIVEN).after([Notice(cause)])
+    fit = Fit(fitted.value.text, score.value, None, None, None)
+    return Noted(fit, fitted.notices + score.notices)
 
 
 def _compiled(source: Source, steps: Steps, theta: Theta) -> CompiledSteps:
@@ -134,6 +118,6 @@ def _compiled(source: Source, steps: Steps, theta: Theta) -> CompiledSteps:
     return guarded(source.name, compile_steps, *arguments)
 
 
-def _score(name: str, steps: Steps, logs: Floats, log_kept: float) -> Score:
+def _score(name: str, steps: Steps, logs: Floats, log_kept: float) -> Noted[Score]:
     counts = np.ones(len(logs))
     return summarise(name, steps.origin, logs - log_kept / len(logs), counts, steps.lines)

@@ -2,6 +2,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from tests.support.bayes import bif_text, random_network
+from tinynesy import load_circuit
 from tinynesy.sdk.circuit.bayes import bif
 from tinynesy.sdk.circuit.bayes.bif import read_bif
 from tinynesy.sdk.support.errors import InputError, NesyWarning
@@ -170,7 +171,8 @@ def test_rounded_rows_are_normalised_with_a_warning(tmp_path):
     path = tmp_path / "rounded.bif"
     path.write_text(BNLEARN.replace("0.5, 0.3, 0.2", "0.33, 0.33, 0.33"))
     with pytest.warns(NesyWarning, match=r"rounded.bif:16: .*'heat' sum to 0.99.*normalised"):
-        network = read_bif(path)
+        load_circuit(path)
+    network = read_bif(path)
     assert_allclose(next(c.table for c in network.conditionals if c.variable == 1), [1 / 3] * 3)
     path.write_text(BNLEARN.replace("0.5, 0.3, 0.2", "0.333, 0.333, 0.323"))
     with pytest.raises(InputError, match=r"sum to 0\.989, not 1"):

@@ -15,7 +15,7 @@ from tinynesy.sdk.circuit.io.files import circuit_json
 from tinynesy.sdk.circuit.learning.learn import learn
 from tinynesy.sdk.circuit.observations import read_observations
 from tinynesy.sdk.circuit.properties import check
-from tinynesy.sdk.support.errors import InputError, NesyWarning
+from tinynesy.sdk.support.errors import InputError
 
 
 @pytest.fixture
@@ -132,8 +132,8 @@ def test_the_least_of_tables_give_a_circuit(table, text):
     ],
 )
 def test_a_doubtful_spelling_gets_a_warning(table, text, message):
-    with pytest.warns(NesyWarning, match=message):
-        learn(table(text))
+    (notice,) = learn(table(text)).circuit.notices
+    assert message in notice.message
 
 
 @pytest.mark.parametrize(

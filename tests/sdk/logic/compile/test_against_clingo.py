@@ -90,7 +90,7 @@ def test_conditionals_and_lost_probability_are_exact_under_every_strategy(forced
         atoms = sorted(set().union(*models))
         given = {m: p for m, p in models.items() if atoms and atoms[-1] not in m}
         if given:
-            answers, found = tasks.ask(program.source, atoms, {atoms[-1]: "false"})
+            answers, found, _ = tasks.ask(program.source, atoms, {atoms[-1]: "false"})
             total = sum(given.values())
             expected = {a: sum(p for m, p in given.items() if a in m) / total for a in atoms}
             assert answers == pytest.approx(expected), program.text
@@ -103,7 +103,7 @@ def test_credal_bounds_are_those_of_the_best_and_worst_model_for_each_total_choi
         worlds, models, _ = meaning(program)
         atoms = sorted(set().union(*models))
         for evidence in ([], atoms[:1]) if atoms else ():
-            bounds, _ = tasks.ask_credal(program.source, atoms, dict.fromkeys(evidence, "true"))
+            bounds, *_ = tasks.ask_credal(program.source, atoms, dict.fromkeys(evidence, "true"))
             for atom in atoms:
                 low = 1 - highest(worlds, lambda model, a=atom: a not in model, set(evidence))
                 high = highest(worlds, lambda model, a=atom: a in model, set(evidence))
@@ -125,6 +125,6 @@ def test_the_most_probable_stable_model_has_the_highest_probability():
     for seed in SEEDS[:50]:
         program = random_program(seed)
         if models := meaning(program)[1]:
-            best = tasks.explain(program.source, [], {})
+            best = tasks.explain(program.source, [], {}).value
             assert best.probability == pytest.approx(max(models.values()))
             assert models[frozenset(best.stable_model)] == pytest.approx(best.probability)

@@ -113,6 +113,3 @@ def test_a_project_with_a_stream_fits_and_scores_rows_as_steps(tmp_path):
     expected = forward(rows, *learned(Program.read(tmp_path / "f.lp"))) / 40
     score = sdk_json("score", ".", "d.csv", cwd=tmp_path)
     assert score["mean_log_likelihood"] == pytest.approx(expected)
-    with pytest.warns(NesyWarning) as caught:
-        Program("a:? :- not prev(a).").fit([{"a": 1}])
-    assert "--stream" in str(caught[0].message)

@@ -44,38 +44,48 @@ def test_a_file_gets_its_own_tools_number_with_no_warning(name, text, expected):
     assert "q" in Program(text + " query(q).", name).query()
 
 
+@pytest.mark.parametrize(
+    ("name", "text", "message"),
+    [
+        ("t.pl", STORMS, "t.pl:2:1: q would get one choice here"),
+        ("t.pl", "cold. dust.\nq:0.5 :- cold. q:0.3 :- dust.", "t.pl:2:1: this would give -q"),
+        ("t.pl", "0.5::b. q :- b.\nq:0.6.", "t.pl:2:1: this would give -q"),
+        ("t.lp", "0.3::a. 0.4::b.\nq :- a ; b.", "t.lp:2:8: `;` in a body means 'and'"),
+        ("t.pl", PARTS + "q :- \\+ broken(X), part(X).", "t.pl:2:16: this negation waits"),
+        ("t.pl", PARTS + "w(X) :- \\+ broken(X).\nq :- w(X), part(X).", "t.pl:2:19: this neg"),
+        ("t.pl", PARTS + "q :- X \\= a, broken(X).", "t.pl:2:6: this test waits for X"),
+        ("t.pl", "0.5::a(1).\nq :- a(X), Y = X+1, Y = 2.", "t.pl:2:17: clingo works out arith"),
+        ("t.pl", "0.5::a(1).\nb(X+1) :- a(X). q :- b(2).", "t.pl:2:4: clingo works out arith"),
+        ("t.lp", "0.3::q. c :- q.\n0.8::evidence(c,true).", "t.lp:2:6: evidence would be an"),
+        ("t.pl", "0.3::q.\nevidence(q). r :- evidence(q).", "t.pl:2:1: evidence would be an"),
+        ("t.pl", "0.3::q.\nevidence(q, 1).", "t.pl:2:1: this would be evidence here"),
+        ("t.pl", "0.5::q.\n:- q.", "t.pl:2:1: this is a constraint in clingo"),
+        ("t.pl", "0.5::a. q.\nnot q :- a.", "t.pl:2:1: this has one meaning in clingo"),
+        ("t.pl", "q :- 9 @< 10.", "t.pl:1:8: 9 comes before 10 here"),
+        ("t.pl", "p('a').\nq :- p(a).", "t.pl:1:3: ProbLog tells 'a' from a"),
+        ("t.pl", "q :- 16 is 2^3*2.", "t.pl:1:13: `^` binds tighter"),
+        ("t.lp", "0.5::a. q :- #count{1 : a} > 0.5.", "t.lp:1:30: clingo has no decimals"),
+        ("t.plp", "{q}.\n:~ q. [1@0]", "t.plp:2:1: optimisation is not supported"),
+        ("t.lp", "?::q.", "t.lp:1:1: this probability is still to be learned"),
+    ],
+)
+def test_a_line_that_could_give_another_number_is_refused_with_a_way_out(name, text, message):
+    with pytest.raises(InputError, match=re.escape(message)) as error:
+        Program(text, name).query("q")
+    assert error.value.hint
+
+
 @pytest.mark.filterwarnings("ignore:.*renormalised")
 @pytest.mark.parametrize(
     ("name", "text", "expected", "message"),
     [
-        ("t.pl", STORMS, 0.6, "t.pl:2:1: q gets one choice here"),
-        ("t.pl", "0.5::b. q :- b.\nq:0.6.", 0.75, "t.pl:2:1: this gives -q"),
-        ("t.lp", "0.3::a. 0.4::b.\nq :- a ; b.", 0.12, "t.lp:2:8: `;` in a body means 'and'"),
-        ("t.pl", PARTS + "q :- \\+ broken(X), part(X).", 0.75, "t.pl:2:16: this negation waits"),
-        (
-            "t.pl",
-            PARTS + "w(X) :- \\+ broken(X).\nq :- w(X), part(X).",
-            0.75,
-            "t.pl:2:19: this neg",
-        ),
-        ("t.pl", PARTS + "q :- X \\= a, broken(X).", 0.5, "t.pl:2:6: this test waits for X"),
-        ("t.pl", "0.5::a(1).\nq :- a(X), Y = X+1, Y = 2.", 0.5, "t.pl:2:17: arithmetic in a term"),
-        ("t.pl", "0.5::a(1).\nb(X+1) :- a(X). q :- b(2).", 0.5, "t.pl:2:4: arithmetic in a term"),
         ("t.pl", "0.3::q. 0.6::b. c :- q ; b.\n0.8::evidence(c,true).", 0.3 / 0.72, "t.pl:2:1: as"),
-        ("t.lp", "0.3::q. c :- q.\n0.8::evidence(c,true).", 0.3, "t.lp:2:6: evidence is an ordin"),
-        ("t.pl", "0.3::q.\nevidence(q). r :- evidence(q).", 0.3, "t.pl:2:1: evidence is an ordin"),
-        ("t.pl", "0.3::q.\nevidence(q, 1).", 1, "t.pl:2:1: this is evidence here"),
-        ("t.pl", "0.5::q.\n:- q.", 0, "t.pl:2:1: this is a constraint here"),
-        ("t.pl", "0.5::a. q.\nnot q :- a.", 1, "t.pl:2:1: this has clingo's meaning"),
         ("t.pl", "p(_).\nq :- p(_).", 1, "t.pl:1:3: nothing gives _ a value"),
-        ("t.pl", "q :- 9 @< 10.", 1, "t.pl:1:8: 9 comes before 10 here"),
-        ("t.pl", "p('a').\nq :- p(a).", 1, "t.pl:1:3: ProbLog tells 'a' from a"),
-        ("t.pl", "q :- 16 is 2^3*2.", 1, "t.pl:1:13: `^` binds tighter"),
-        ("t.lp", "0.5::a. q :- #count{1 : a} > 0.5.", 0, "t.lp:1:30: clingo has no decimals"),
-        ("t.plp", "{q}.\n:~ q. [1@0]", 0.5, "t.plp:2:1: optimisation is ignored"),
+        ("t.lp", "0.5::q. 0.5::a.\n:- q, \\+ a.", 1 / 3, "t.lp:2:1: this is a constraint"),
+        ("t.lp", "t(0.2)::q.", 0.2, "has its starting value"),
     ],
 )
-def test_a_line_that_another_tool_reads_otherwise_is_warned_of(name, text, expected, message):
+def test_a_line_with_one_meaning_that_may_surprise_draws_a_notice(name, text, expected, message):
     with pytest.warns(NesyWarning, match=re.escape(message)):
         assert Program(text, name).query("q") == pytest.approx({"q": expected})
 
@@ -164,6 +174,6 @@ def test_problogs_examples_are_rows(tmp_path):
     ],
 )
 def test_every_call_gives_the_warning_once(call):
-    with pytest.warns(NesyWarning, match="this negation waits") as caught:
-        call(Program(PARTS + "q :- \\+ broken(X), part(X).", "t.pl"))
+    with pytest.warns(NesyWarning, match="no rule or fact defines typo") as caught:
+        call(Program("0.5::q. q :- typo."))
     assert len(caught) == 1

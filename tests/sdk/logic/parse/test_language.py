@@ -104,7 +104,7 @@ def test_a_program_without_probabilities_has_clingos_stable_models(text):
         expected = [frozenset(map(str, model.symbols(shown=True))) for model in models]
     found = {
         frozenset(m.literals): m.probability
-        for m in event_table(Source("t.lp", text)).stable_models
+        for m in event_table(Source("t.lp", text)).value.stable_models
     }
     assert found == pytest.approx(dict.fromkeys(expected, 1 / len(expected)))
 
@@ -185,9 +185,7 @@ def test_an_error_points_into_the_users_text(name, text, message):
             "0.5::alarm. b :- alram.",
             "t.lp:1:18: no rule or fact defines alram/0; did you mean 'alarm/0'",
         ),
-        ("{a}. #minimize{1 : a}.", "optimisation is ignored"),
         ("p(a). q(X+1) :- p(X).", "t.lp:1:9: operation undefined"),
-        ("?::a.", "still to be learned"),
         ("0.3::a. :- a.", "total choices of probability 0.3 have no stable model"),
     ],
 )

@@ -68,7 +68,7 @@ def test_class_sizes_equal_those_from_listing_every_event():
                 sign + atom for sign, atom in zip(signs, atoms, strict=True) if sign is not None
             }
             sizes[frozenset(model for model in models if model <= event or event <= model)] += 1
-        classes = [each for each in event_table(program.source).classes if each.consistent]
+        classes = [each for each in event_table(program.source).value.classes if each.consistent]
         assert {frozenset(map(frozenset, c.core)): c.size for c in classes} == sizes, program.text
 
 

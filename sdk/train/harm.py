@@ -1,0 +1,68 @@
+"""Whether a calibrated stack decides worse than before, as far as labelled data can show."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tinynesy.sdk.circuit.circuit import MISSING
+from tinynesy.sdk.data.samples import Samples, read_with_truths
+from tinynesy.sdk.stack.reference import network_outputs, reference
+from tinynesy.sdk.stack.stack import Stack
+from tinynesy.sdk.stack.stage import Records
+
+_ONE_IN_A_HUNDRED = 2.33
+"""Standard deviations."""
+
+
+@dataclass(frozen=True)
+class Observed:
+    """Data, with what the networks make of it."""
+
+    samples: Samples
+    outputs: Records
+    truths: Mapping[str, NDArray[np.int8]]
+    """The states that the data gives of variables that are no inputs."""
+
+    @staticmethod
+    def read(stack: Stack, path: Path) -> Observed:
+        assert stack.circuit
+        samples, truths = read_with_truths(stack, path)
+        named = {stack.circuit.variables[at].name: states for at, states in truths.items()}
+        return Observed(samples, network_outputs(stack, samples.records, samples.starts), named)
+
+    def right_answers(self, stack: Stack) -> NDArray[np.bool_]:
+        """Say of each label whether the rules' answer meets it. True values serve if none can."""
+        samples, found = self.samples, [np.zeros(0, bool)]
+        labels = samples.labels if stack.corrector else None
+        if labels is None and not self.truths:
+            return found[0]
+        answers = reference(stack, samples.records, self.outputs, samples.starts).answers
+        if labels is not None:
+            given = np.asarray(answers[stack.corrector or ""].probabilities)
+            return np.asarray((given.argmax(axis=1) == labels) & given.any(axis=1))[labels >= 0]
+        for name, entry in stack.queries.items():
+            for at, (variable, state) in enumerate(entry.query.outcomes):
+                if (truth := self.truths.get(entry.circuit.variables[variable].name)) is not None:
+                    holds = np.asarray(answers[name].probabilities)[:, at] >= 0.5
+                    found.append((holds == (truth == state))[truth != MISSING])
+        return np.concatenate(found)
+
+    def right_predictions(self, stack: Stack) -> NDArray[np.bool_] | None:
+        """Say the same of the network alone, if the rules correct one."""
+        labels = self.samples.labels
+        if labels is None or not stack.corrector or stack.predictor not in stack.networks:
+            return None
+        predictions = self.outputs["networks"][stack.predictor]["prediction"]
+        return np.asarray(predictions == labels)[labels >= 0]
+
+
+def is_worse_beyond_chance(new: NDArray[np.bool_], old: NDArray[np.bool_]) -> bool:
+    """McNemar's test, on the samples that only one of the two gets right."""
+    lost, gained = int((old & ~new).sum()), int((new & ~old).sum())
+    return lost - gained > _ONE_IN_A_HUNDRED * math.sqrt(lost + gained)
