@@ -21,11 +21,8 @@ TICKS_PER_SECOND = {
     **dict.fromkeys(("min", "minutes"), 1 / 60),
 }
 SAMPLE_ROWS = 2000
-# Counters of so many bits, as they are or divided into a larger unit, and clocks on the wall.
-_PERIODS = (
-    *(2**bits / unit for bits in (32, 31, 30, 24, 16) for unit in (1, 1e3, 1e6)),
-    *(24 * 3600, 12 * 3600, 3600),
-)
+_COUNTER_PERIODS = tuple(2**bits / unit for bits in (32, 31, 30, 24, 16) for unit in (1, 1e3, 1e6))
+_DAY = 24 * 3600
 _CLOCK = re.compile(
     r"(?:(\d{4})[-/](\d\d?)[-/](\d\d?)[T_ ]+)?(\d\d?):(\d\d?)(?::(\d\d?))?(?:[.,:](\d+))?"
     r"\s*(?:([ap])m\b|([+-])(\d\d):?(\d\d))?",
@@ -64,11 +61,15 @@ def parse_time(text: str) -> float:
     return 60 * (60 * (24 * days + hour) + int(minutes) - offset) + float(f"0{seconds}.{part}")
 
 
-def unwrapped(times: NDArray[np.float64]) -> NDArray[np.float64]:
+def is_time_of_day(values: NDArray[Any]) -> bool:
+    return ":" in str(values[0])
+
+
+def unwrapped(times: NDArray[np.float64], of_day: bool) -> NDArray[np.float64]:
     """Count on where a clock ran over, as micros() does after 71 minutes."""
     steps = np.diff(times, prepend=times[0])
     added = np.zeros(len(times))
-    for period in _PERIODS if (steps < 0).any() else ():
+    for period in (_DAY, _DAY / 2, 3600) if of_day else (_DAY, *_COUNTER_PERIODS):
         added[(-period <= steps) & (steps < -0.98 * period)] = period
     return np.asarray(times + added.cumsum())
 
@@ -88,7 +89,7 @@ def rises(values: NDArray[Any]) -> bool:
     if len(moves) < max(4, len(values[:SAMPLE_ROWS]) / 200) or np.mean(moves > 0) < 0.9:
         return False
     # What goes up by one now and then numbers the trials.
-    return bool(np.median(moves) != 1 or 2 * len(moves) > len(steps) or ":" in str(values[0]))
+    return bool(np.median(moves) != 1 or 2 * len(moves) > len(steps) or is_time_of_day(values))
 
 
 def counts_rows(name: str, times: NDArray[np.float64]) -> bool:

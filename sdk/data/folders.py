@@ -119,6 +119,8 @@ def _name_labels(files: Sequence[str], classes: Sequence[str] | None) -> list[st
     dotted = all(name.count(".") > 1 for name in names)
     if classes is None:
         return labels if samples and dotted else None
-    # A number in a name is more often a count than a class.
+    if samples and dotted:
+        return labels if any(map(name_matcher(classes), labels)) else None
+    # In other names, a number is more often a count than a class.
     known = map(name_matcher(name for name in classes if not name.isdigit()), labels)
-    return labels if (samples or dotted) and any(known) else None
+    return labels if (samples or dotted) and all(known) else None

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from tinynesy.sdk.data.clocks import (
     SAMPLE_ROWS,
     counts_rows,
+    is_time_of_day,
     named_unit,
     parse_time,
     rises,
@@ -58,7 +59,8 @@ def checked_rows(
         for column, times in counters:
             _check_count(column.take(stretch), times[stretch])
         for _, column, times, unit in clocks:
-            notices += _check_times(column.take(stretch), unwrapped(times[stretch]), unit, rate)
+            ticks = unwrapped(times[stretch], is_time_of_day(column.values))
+            notices += _check_times(column.take(stretch), ticks, unit, rate)
     return rows, notices
 
 
@@ -70,7 +72,7 @@ def _times(column: Column, name: str) -> tuple[Floats, float | None]:
                 return times, named_unit(name)
         except ValueError:
             pass
-    unit = 1 if ":" in str(column.values[0]) else named_unit(name)
+    unit = 1 if is_time_of_day(column.values) else named_unit(name)
     return column.parse(parse_time, np.float64), unit
 
 
@@ -95,16 +97,13 @@ def _check_times(column: Column, times: Floats, unit: float | None, rate: float)
     steps = np.diff(times)
     if (steps < 0).any():
         row = int(np.argmax(steps < 0)) + 1
-        raise InputError(
-            f"{column.place(row)}: the time goes back, "
-            f"from {column.values[row - 1]} to {column.values[row]}",
-            hint="write the times without thousands separators"
-            if re.fullmatch(r"1[.,]\d{3}", str(column.values[row])) and times[row - 1] > 100
-            else _GAP_HINT + ", or rename the column if it holds no times",
-        )
-    # Of a burst, or of the samples in one tick of a coarse clock, the last is stamped soonest.
-    pause = np.minimum(steps, np.quantile(steps, 0.99, method="lower")).mean() if len(steps) else 0
-    ends = np.flatnonzero(np.append(steps, 0) > pause / 2)
+        before, after = column.values[row - 1 : row + 1]
+        hint = _GAP_HINT + ", or rename the column if it holds no times"
+        if re.fullmatch(r"1[.,]\d{3}", str(after)) and times[row - 1] > 100:
+            hint = "write the times without thousands separators"
+        message = f"the time goes back, from {before} to {after}"
+        raise InputError(f"{column.place(row)}: {message}", hint=hint)
+    ends = _burst_ends(steps, rate)
     if len(ends) < 3:
         return []
     # Whole ticks, and a queue that is emptied on a timer, are a sample out from time to time.
@@ -131,6 +130,18 @@ def _check_times(column: Column, times: Floats, unit: float | None, rate: float)
         Notice(f"{column.place(row)}: the times leave room for one more sample", hint)
         for row in rows
     ]
+
+
+def _burst_ends(steps: Floats, rate: float) -> NDArray[np.intp]:
+    """Return the last row of each burst or tick of a coarse clock, which is stamped the soonest."""
+    if len(steps) < 3:
+        return np.arange(0)
+    pause = np.minimum(steps, np.quantile(steps, 0.99, method="lower")).mean()
+    ends, usual = np.flatnonzero(steps > pause / 2), np.median(steps)
+    # In a short log, two long gaps look like the pauses between three bursts.
+    if len(ends) < 3 and np.isclose(usual * rate, _UNITS, rtol=0.3).any():
+        return np.flatnonzero(steps > usual / 2)
+    return ends
 
 
 def _interval(times: Floats, rows: NDArray[np.intp], leeway: float) -> tuple[float, float]:

@@ -7,7 +7,7 @@ import io
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator
-from itertools import accumulate, islice
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -19,24 +19,12 @@ _SEPARATORS = "\t;,|"
 SAMPLE_RECORDS = 500
 """The header is among these."""
 _SAMPLE_CHARACTERS = 1 << 22
-# What a serial monitor puts before each line: Arduino's "->", PlatformIO's ">", or brackets.
-_STAMP = re.compile(r"^\[?((?:[\d/-]{10}[ T])?\d\d?:\d\d:\d\d(?:[.,:]\d+)?)(?:\]| ?-?>) ?", re.M)
 _DECLARATION = re.compile(r'"?sep=(.)"?[ \t]*\n', re.IGNORECASE)
 
 
 class Record(NamedTuple):
     line: int
     cells: list[str]
-
-
-def split_stamps(text: str) -> tuple[str, list[str]]:
-    """Return text without a serial monitor's stamps, and each line's stamp if most have one."""
-    lines = text[:_SAMPLE_CHARACTERS].split("\n", SAMPLE_RECORDS)[:SAMPLE_RECORDS]
-    if 2 * len(stamps := _STAMP.findall("\n".join(lines))) <= sum(map(bool, lines)):
-        return text, []
-    found = (stamp and stamp[1] for stamp in map(_STAMP.match, text.split("\n")))
-    filled = accumulate(found, lambda last, stamp: stamp or last, initial=stamps[0])
-    return _STAMP.sub("", text), list(filled)[1:]
 
 
 def split_records(path: Path, text: str, is_known: Callable[[str], object]) -> list[Record]:

@@ -18,13 +18,13 @@ from tinynesy.sdk.tables.cells import (
     name_matcher,
     without_unit,
 )
+from tinynesy.sdk.tables.logs import below_units, is_cut, split_stamps
 from tinynesy.sdk.tables.records import (
     SAMPLE_RECORDS,
     Record,
     header_names,
     known_names,
     split_records,
-    split_stamps,
     usual_width,
 )
 
@@ -105,8 +105,8 @@ def read_table(
     is_channel = _with_units(channels)
     measured = [at for at, name in enumerate(first.cells) if is_channel(name)]
     if (measured or (channels and not has_header)) and len(body) > 2:
-        body = _without_units(first.cells, body, measured)
-        cut_line = body.pop().line if _is_cut(body, measured) else None
+        body = below_units(first.cells, body, measured)
+        cut_line = body.pop().line if is_cut(body, measured) else None
     if not body:
         raise InputError(f"{path} has a header and no rows")
     empty = tuple(line for line, cells in every_record if line > first.line and not any(cells))
@@ -137,26 +137,6 @@ def filled_width(rows: Iterable[list[str]]) -> int:
 def _with_units(known: Collection[str]) -> Callable[[str], str | None]:
     find = name_matcher(known)
     return cache(lambda name: find(name) or find(without_unit(name)))
-
-
-def _without_units(header: list[str], body: list[Record], measured: list[int]) -> list[Record]:
-    """Drop a row of units under the header. Other columns' units, such as a time's, join it."""
-    units = body[0].cells
-    under = [units[at] for at in measured if at < len(units)]
-    if all(map(is_missing, under)) or any(re.match(r"[-+]?[.,]?\d(?!/)", cell) for cell in under):
-        return body
-    for at, unit in enumerate(units[: len(header)]):
-        if unit and header[at] and at not in measured:
-            header[at] += f" ({unit.strip('()[]')})"
-    return [record for record in body if record.cells != units]
-
-
-def _is_cut(body: list[Record], measured: list[int]) -> bool:
-    """Say whether a log's last row stops short, as it does when the power goes."""
-    if len(body) < 2:
-        return False
-    above, last = body[-2].cells, body[-1].cells
-    return len(last) < len(above) or (len(above) - 1 in measured and last[-1] in ("", "-"))
 
 
 def _find_start(

@@ -191,6 +191,7 @@ def test_a_log_that_was_cut_off_is_read_up_to_there(read, last):
         ([*CLEAN[1:50], *CLEAN], "log.txt:50: this header has rows of values above"),
         ([*CLEAN[1:50], "rebooted", *CLEAN], "log.txt:51: this header has rows of values above"),
         ([*CLEAN[:50], *CLEAN[40:]], "the time goes back, from 480 to 390"),
+        (lines("ms", 10 * N + 60_000 * (N // 30))[:90], "log.txt:32: ms: the recording has a gap"),
         (lines("ms", [f'"{10 * i:,}"' for i in N]), "without thousands separators"),
     ],
 )
