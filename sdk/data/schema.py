@@ -147,6 +147,12 @@ class Schema:
             other = roles.setdefault(role, name)
             if other != name and (not self.partial or role.kind == "channel"):
                 raise InputError(f"{source}: '{other}' and '{name}' are the same input")
+        for name in self.signals:
+            # An input that is called x gives way to the channel x, if the other channels are there.
+            left = [key for key in self.channels(name) if Role("channel", key) not in roles]
+            clash = len(left) == 1 < len(self.channels(name)) and match_name(name, left)
+            if clash and Role("tensor", name) in roles:
+                roles[Role("channel", clash)] = roles.pop(Role("tensor", name))
         absent = [name for name in self.tensors if Role("tensor", name) not in roles]
         lacking = {
             n: [c for c in self.channels(n) if Role("channel", c) not in roles] for n in absent

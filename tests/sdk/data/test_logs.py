@@ -134,6 +134,13 @@ def test_a_log_needs_no_column_for_an_outside_input_to_have_times(read):
     assert is_signal(read(lines("Zeit", 10 * N), schema))
 
 
+def test_a_networks_input_may_have_the_name_of_a_channel(read, tmp_path):
+    schema = Schema({"x": medium_of(FRONT_END)})
+    np.savez(tmp_path / "whole.npz", x=SIGNAL)
+    for columns in (read(["x,y", *ROWS], schema), read_steps(schema, tmp_path / "whole.npz")):
+        assert np.array_equal(columns.tensor("x").values.reshape(-1, 2), SIGNAL)
+
+
 CLEAN = lines("ms", 10 * N)
 BOOT = ["ets Jun  8 2016 00:22:57", "rst:0x1 (POWERON_RESET),boot:0x13", "load:0x3f,len:4"] * 40
 
