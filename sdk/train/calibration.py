@@ -182,18 +182,17 @@ def _harmless(new: _Candidate, before: Stack | None, seen: Observed) -> _Candida
     right, judge = seen.right_answers(new.stack), seen
     test = new.stack.project.test_data
     if not right.size and test and test.exists() and new.stack.corrector:
-        # Test data fits nothing here. It can only stop a change that is plainly for the worse.
+        # Test data fits nothing here. It can only stop a change for the worse.
         judge = Observed.read(new.stack, test)
         right = judge.right_answers(new.stack)
     old = judge.right_answers(before) if before else judge.right_predictions(new.stack)
     if old is None or old.shape != right.shape or right.sum() >= old.sum():
         return new
-    is_plain = is_worse_beyond_chance(right, old)
     figures = f"{right.mean():.1%} of the labels of {judge.samples.source} right"
-    if before and (is_plain or judge is seen):
+    if before:
         cause = f"a new fit gets {figures}, and the project gets {old.mean():.1%} as it is"
         return _Candidate(before, None, (Notice(f"{cause}, so its rules and feeds are kept"),))
-    if is_plain:
+    if is_worse_beyond_chance(right, old):
         raise InputError(
             f"nothing is changed: fitted to {seen.samples.source}, the rules get {figures}, and "
             f"the network alone gets {old.mean():.1%}",
