@@ -77,6 +77,6 @@ def quantize(
         print(f"  int8 accuracy    {result.int8_accuracy:.2%}")
     print(f"  same prediction  {result.agreement:.2%}")
     print(f"  largest error    {result.max_error:.3g}")
-    given = {"mean": mean, "std": std, "classes": classes, "front-end": front_end}
+    given = {"classes": classes, "front-end": front_end}
     flags = [f"--{flag}={value}" for flag, value in given.items() if value]
     print("Next:", shlex.join(["sdk", "init", "DIR", str(result.output), *flags]))

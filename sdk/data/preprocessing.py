@@ -22,7 +22,7 @@ from tinynesy.sdk.stack.front_end_stage import FrontEndStage
 from tinynesy.sdk.stack.network_stage import StackNetwork
 from tinynesy.sdk.stack.stack import Stack
 from tinynesy.sdk.stack.stage import Records
-from tinynesy.sdk.support.errors import InputError, Notice, show_notices
+from tinynesy.sdk.support.errors import InputError, Notice
 
 TRIED_WINDOWS = 32
 
@@ -163,17 +163,3 @@ def _quantize(real: NDArray[np.float32], tensor: Tensor) -> NDArray[Any]:
     limits, steps = np.iinfo(tensor.dtype), np.rint(real / np.float32(tensor.scale))
     stored: NDArray[Any] = np.clip(steps + tensor.zero_point, limits.min, limits.max)
     return stored.astype(tensor.dtype)
-
-
-def preprocess(place: str, column: Column, part: StackNetwork, tensor: Tensor) -> NDArray[Any]:
-    return tensor_rows(place, column, part, part.inputs.index(tensor))[0]
-
-
-def windows(place: str, column: Column, front_end: FrontEnd) -> NDArray[Any]:
-    cut, notices = read_windows(place, column, front_end)
-    show_notices(notices)
-    return cut
-
-
-def warn_of_range(place: str, given: NDArray[Any], stage: FrontEndStage) -> None:
-    _check_features(place, given, stage)

@@ -4,43 +4,33 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from tinynesy.sdk.data.columns import Columns
 from tinynesy.sdk.data.pictures import Shape
-from tinynesy.sdk.data.preprocessing import batch, fitted_shape, normalized, windows
+from tinynesy.sdk.data.preprocessing import batch, fitted_shape, normalized, read_windows
 from tinynesy.sdk.data.recordings import read_steps
 from tinynesy.sdk.data.schema import LABELS, PICTURES, Schema, medium_of
+from tinynesy.sdk.frontend.camera import Camera
 from tinynesy.sdk.frontend.front_end import FrontEnd
+from tinynesy.sdk.network.metadata import InputLayout
 from tinynesy.sdk.stack.front_end_file import load_front_end
-from tinynesy.sdk.support.errors import InputError
+from tinynesy.sdk.support.errors import InputError, Notice, show_notices
 
 
 @dataclass(frozen=True)
 class RealSamples:
     inputs: list[NDArray[np.float32]]
-    labels: NDArray[Any] | None
-    """As the file has them, since a float model does not name its classes."""
-    subfolders: list[str]
+    columns: Columns
+    """The rows that they were made from."""
     from_bytes: bool
-    """Some input was saved as uint8."""
-
-    def save(self, path: Path) -> None:
-        """Hand the samples to another process."""
-        others: dict[str, Any] = {"subfolders": self.subfolders, "from_bytes": self.from_bytes}
-        if self.labels is not None:
-            others["labels"] = np.array(self.labels.tolist())
-        np.savez(path, *self.inputs, **others)
-
-    @staticmethod
-    def load(path: Path) -> RealSamples:
-        with np.load(path) as saved:
-            inputs = [saved[name] for name in saved if name.startswith("arr_")]
-            subfolders = saved["subfolders"].tolist()
-            return RealSamples(inputs, saved.get("labels"), subfolders, bool(saved["from_bytes"]))
+    """Some input was saved in 8 bits, or comes from a camera."""
+    notices: tuple[Notice, ...]
 
 
 @dataclass(frozen=True)
@@ -60,7 +50,9 @@ def read_features(
     front_end = front_end if isinstance(front_end, FrontEnd) else load_front_end(front_end)
     name = front_end.data_name
     columns = read_steps(Schema({name: medium_of(front_end)}, partial=True), Path(data))
-    values = front_end.window_features(windows(str(data), columns.tensor(name), front_end))
+    cut, notices = read_windows(str(data), columns.tensor(name), front_end)
+    show_notices(columns.notices + notices)
+    values = front_end.window_features(cut)
     labels = columns.by_role.get(LABELS)
     return Features(values, labels.values if labels else None, columns.starts())
 
@@ -68,29 +60,30 @@ def read_features(
 def read_real(
     path: Path,
     shapes: Mapping[str, Shape],
-    mean: Sequence[float],
-    std: Sequence[float],
+    mean: Sequence[float] | None,
+    std: Sequence[float] | None,
     most: int,
     front_end: FrontEnd | None = None,
+    layouts: Sequence[InputLayout] = (),
 ) -> RealSamples:
     """Read up to `most` samples, given each input's name and the shape of one sample of it."""
     first = next(iter(shapes))
     schema = Schema(dict.fromkeys(shapes, PICTURES) | {first: medium_of(front_end)}, partial=True)
     columns = read_steps(schema, path).spread(most)
-    inputs, from_bytes = [], False
-    for name, shape in shapes.items():
+    inputs, from_bytes, notices = [], isinstance(front_end, Camera), columns.notices
+    for (name, shape), layout in zip_longest(shapes.items(), layouts):
         place = f"{path}: {name}" if len(shapes) > 1 else str(path)
         if front_end and name == first:
             front_end.check_fits("the front end", shape)
-            values = front_end.window_features(windows(place, columns.tensor(name), front_end))
+            cut, more = read_windows(place, columns.tensor(name), front_end)
+            values, notices = front_end.window_features(cut), notices + more
             real = normalized(place, values, mean, std)
             real = real.reshape(-1, *fitted_shape(front_end.shape, shape) or ())
         else:
-            values = batch(place, columns.tensor(name), (1, *shape))
+            values = batch(place, columns.tensor(name), (1, *shape), layout)
             real = normalized(place, values, mean, std)[:, 0]
-        from_bytes |= values.dtype == np.uint8
+        from_bytes |= values.dtype in (np.uint8, np.int8)
         inputs.append(real)
         if real.min() == real.max():
             raise InputError(f"{place} is the same everywhere", hint="give samples of real inputs")
-    labels = columns.by_role.get(LABELS)
-    return RealSamples(inputs, labels.values if labels else None, columns.subfolders, from_bytes)
+    return RealSamples(inputs, columns, from_bytes, notices)

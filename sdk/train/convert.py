@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -12,21 +12,24 @@ import numpy as np
 import tensorflow as tf
 from numpy.typing import NDArray
 
-from tinynesy.sdk.train.float_model import FloatModel
+from tinynesy.sdk.train.float_model import Batches, FloatModel
+from tinynesy.sdk.train.from_tflite import from_content
 from tinynesy.sdk.train.keras_rules import without_rules
 
 
-def to_int8(model: Any, samples: Sequence[NDArray[np.float32]], batch: int | None = 1) -> bytes:
-    """Return a full-int8 file whose inputs and outputs are in the Keras model's order."""
+def _converter(model: Any, samples: Sequence[NDArray[np.float32]], batch: int | None = 1) -> Any:
     _unroll(model)
     specs = [
         tf.TensorSpec((batch, *values.shape[1:]), tf.float32, tensor.name)
         for tensor, values in zip(model.inputs, samples, strict=True)
     ]
     function = tf.function(lambda *inputs: _call(model, inputs), autograph=False)
-    converter = tf.lite.TFLiteConverter.from_concrete_functions(
-        [function.get_concrete_function(*specs)]
-    )
+    return tf.lite.TFLiteConverter.from_concrete_functions([function.get_concrete_function(*specs)])
+
+
+def to_int8(model: Any, samples: Sequence[NDArray[np.float32]], batch: int | None = 1) -> bytes:
+    """Return a full-int8 file whose inputs and outputs are in the Keras model's order."""
+    converter = _converter(model, samples, batch)
     converter.optimizations = [tf.lite.Optimize.DEFAULT]
     converter.representative_dataset = lambda: (
         [x[None] for x in row] for row in zip(*samples, strict=True)
@@ -64,7 +67,13 @@ def float_outputs(model: Any, inputs: Sequence[NDArray[np.float32]]) -> list[NDA
     return [np.concatenate(parts)[:count] for parts in zip(*batches, strict=True)]
 
 
-def load(path: Path) -> FloatModel:
+def _float_tensors(model: Any, inputs: Batches) -> Mapping[str, NDArray[Any]]:
+    """The converter names a float file's tensors as it names the int8 file's."""
+    return from_content(bytes(_converter(model, inputs).convert())).tensors(inputs)
+
+
+def load(path: Path, _source: str) -> FloatModel:
     model = without_rules(keras.saving.load_model(path, compile=False, safe_mode=True))
     shapes = {tensor.name: tensor.shape[1:] for tensor in model.inputs}
-    return FloatModel(shapes, partial(float_outputs, model), partial(to_int8, model))
+    run, tensors = partial(float_outputs, model), partial(_float_tensors, model)
+    return FloatModel(shapes, run, partial(to_int8, model), tensors)

@@ -29,9 +29,10 @@ def read_float_model(path: Path) -> tuple[str, bytes]:
                 f"{path} is a PyTorch file, and loading it would run code", hint=_EXPORT
             )
         if start.startswith(b"\x08") and not is_flatbuffer(start):  # ONNX's field `ir_version`
-            for package in ("onnx", "onnx2tf", "onnxruntime"):
+            for package in ("onnx", "onnxruntime"):
                 require_package(package, "onnx")
             return ".onnx", check_onnx(path)
+        require_package("TensorFlow", "train")
         if not start.startswith((b"PK", b"\x89HDF")) and is_flatbuffer(
             content := model_bytes(path)
         ):
@@ -65,13 +66,19 @@ def check_tflite(content: bytes, source: str) -> bytes:
         hint = "convert the model with builtin operators only"
         raise InputError(f"{source} has operators that cannot be quantised", custom[:10], hint)
     for tensor in (file.tensors[index] for index in file.inputs):
-        _check_input(source, tensor.name, tensor.type, any(tensor.dynamic[1:]))
+        if (is_open := any(tensor.dynamic[1:])) or tensor.type != "float32":
+            raise InputError(
+                f"{source}: input {tensor.name!a} "
+                + ("has an open dimension besides the batch" if is_open else "is not float32"),
+                hint="export the model with float32 inputs of a fixed shape",
+            )
     return content
 
 
 def check_onnx(path: Path) -> bytes:
-    """Return the model with a batch of 1, and with any weights that were in files beside it."""
+    """Return the model as one graph, with any weights that were in files beside it."""
     import onnx
+    import onnx.inliner
     from google.protobuf.message import DecodeError
 
     try:
@@ -79,25 +86,24 @@ def check_onnx(path: Path) -> bytes:
         # The library refuses a location outside the model's folder.
         onnx.load_external_data_for_model(model, str(path.absolute().parent))
         onnx.checker.check_model(model)
-    except (DecodeError, onnx.checker.ValidationError, OSError, ValueError) as error:
+        model = onnx.inliner.inline_local_functions(model) if model.functions else model
+    except (DecodeError, onnx.checker.ValidationError, OSError, RuntimeError, ValueError) as error:
         cause = ascii(str(error).strip().partition("\n")[0][:200])[1:-1]
         raise InputError(f"{path} is not a whole ONNX model: {cause}", hint=_EXPORT) from None
     graph = model.graph
     if len(graph.node) > limits.OPERATORS:
         raise InputError(f"{path} has more than {limits.OPERATORS:,} operators, the limit")
     if refused := sorted({ascii(node.op_type) for node in graph.node if _is_refused(node)}):
-        message = f"{path} has custom, quantised or branching operators"
-        raise InputError(message, refused[:10], _EXPORT)
+        hint = f"{_EXPORT}; a quantised model must be in QDQ form"
+        raise InputError(f"{path} has loops, or custom or integer operators", refused[:10], hint)
     weights = {tensor.name for tensor in graph.initializer}
-    inputs = [tensor for tensor in graph.input if tensor.name not in weights]
-    for tensor in inputs:
-        kind, (batch, *sizes) = tensor.type.tensor_type, tensor.type.tensor_type.shape.dim or [None]
-        name = "float32" if kind.elem_type == onnx.TensorProto.FLOAT else "another type"
-        _check_input(str(path), tensor.name, name, any(size.dim_value < 1 for size in sizes))
-        if not sizes or batch.dim_value > 1:
-            raise InputError(f"{path}: input {tensor.name!a} is not a batch of 1", hint=_EXPORT)
-        batch.dim_value = 1
-    # Older exporters list the weights as inputs too, which keeps them from being folded.
+    for tensor in (tensor for tensor in graph.input if tensor.name not in weights):
+        kind = tensor.type.tensor_type
+        if kind.elem_type != onnx.TensorProto.FLOAT or len(kind.shape.dim) < 2:
+            raise InputError(
+                f"{path}: input {tensor.name!a} is not a batch of float32", hint=_EXPORT
+            )
+    # Older exporters list the weights as inputs too.
     for tensor in [tensor for tensor in graph.input if tensor.name in weights]:
         graph.input.remove(tensor)
     model.ir_version = max(model.ir_version, 4)
@@ -106,14 +112,7 @@ def check_onnx(path: Path) -> bytes:
 
 
 def _is_refused(node: Any) -> bool:
-    quantized = node.op_type in ("QuantizeLinear", "DequantizeLinear", "DynamicQuantizeLinear")
-    return quantized or node.domain not in ("", "ai.onnx") or node.op_type in ("If", "Loop", "Scan")
-
-
-def _check_input(source: str, name: str, kind: str, is_open: bool) -> None:
-    if kind != "float32" or is_open:
-        raise InputError(
-            f"{source}: input {name!a} "
-            + ("has an open dimension besides the batch" if is_open else "is not float32"),
-            hint="export the model with float32 inputs of a fixed shape",
-        )
+    is_integer = node.op_type.startswith(("QLinear", "DynamicQ")) or node.op_type.endswith(
+        "Integer"
+    )
+    return is_integer or node.domain not in ("", "ai.onnx") or node.op_type in ("Loop", "Scan")

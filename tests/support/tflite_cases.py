@@ -244,11 +244,10 @@ def conversions(m):
 
 @case
 def float_function(m):
-    name = pick(m, "ELU", "ELU", "NEG", "SQRT", "SQUARE")
-    x = m.input((1, 256), zero_point=-128) if name == "SQRT" else bytes_in(m)
-    real = m.operator(
-        name, [m.operator("DEQUANTIZE", [x], (1, 256), type="float32")], (1, 256), type="float32"
-    )
+    names = pick(m, "ELU", "ELU", "EXP", "EXP LOG", "NEG", "SQRT", "SQUARE").split()
+    real = m.input((1, 256), zero_point=-128) if names == ["SQRT"] else bytes_in(m)
+    for name in "DEQUANTIZE", *names:
+        real = m.operator(name, [real], (1, 256), type="float32")
     return m.operator("QUANTIZE", [real], (1, 256))
 
 

@@ -199,6 +199,8 @@ def _require_output(output: Operand, bits: int, zero_point: int) -> None:
 
 _FLOAT_FUNCTIONS: dict[str, Callable[[NDArray[np.float64]], NDArray[np.float64]]] = {
     "ELU": lambda x: np.where(x < 0, np.expm1(x), x),
+    "EXP": np.exp,
+    "LOG": np.log,
     "NEG": np.negative,
     "SQRT": np.sqrt,
     "SQUARE": np.square,

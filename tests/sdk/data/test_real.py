@@ -4,16 +4,22 @@ from PIL import Image
 
 from tinynesy import InputError
 from tinynesy.sdk.data.real import read_real
+from tinynesy.sdk.data.schema import LABELS
 
 RIGHT, WRONG = np.eye(3), np.ones((3, 3))
+
+
+def labels_of(samples):
+    column = samples.columns.by_role.get(LABELS)
+    return column and column.values.tolist()
 
 
 def test_samples_come_from_the_whole_of_a_sorted_file_with_their_labels(tmp_path):
     labels = np.arange(1000) // 250
     np.savez(tmp_path / "d.npz", images=labels[:, None] * [1, 2], label=labels, note="text")
     data = read_real(tmp_path / "d.npz", {"x": (2,)}, [0], [1], 40)
-    assert set(data.labels) == {0, 1, 2, 3}
-    assert data.inputs[0][:, 0].tolist() == data.labels.tolist()
+    assert set(labels_of(data)) == {0, 1, 2, 3}
+    assert data.inputs[0][:, 0].tolist() == labels_of(data)
 
 
 @pytest.mark.parametrize(
@@ -58,7 +64,7 @@ def test_the_samples_are_found_among_other_arrays(tmp_path, arrays):
     np.savez(tmp_path / "d.npz", **arrays)
     samples = read_real(tmp_path / "d.npz", {"camera": (3,)}, [0], [1], 9)
     assert (samples.inputs[0] == RIGHT).all()
-    assert samples.labels is None or samples.labels.tolist() == [0, 1, 2]
+    assert labels_of(samples) in (None, [0, 1, 2])
 
 
 def test_a_table_names_pictures_and_the_first_fixes_an_open_size(tmp_path):
@@ -66,8 +72,6 @@ def test_a_table_names_pictures_and_the_first_fixes_an_open_size(tmp_path):
     Image.new("L", (9, 9), 30).save(tmp_path / "b.png")
     (tmp_path / "d.csv").write_text("image;door;label\na.png;1;cat\nb.png;0;dog\n")
     samples = read_real(tmp_path / "d.csv", {"x": (None, None, 1)}, [0], [10], 9)
-    samples.save(tmp_path / "saved.npz")
-    samples = samples.load(tmp_path / "saved.npz")
     assert samples.inputs[0].shape == (2, 4, 6, 1)
     assert samples.inputs[0].mean(axis=(1, 2, 3)).tolist() == [1, 3]
-    assert samples.labels.tolist() == ["cat", "dog"]
+    assert labels_of(samples) == ["cat", "dog"]

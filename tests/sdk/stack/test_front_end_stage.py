@@ -41,7 +41,7 @@ def test_a_wrong_front_end_is_refused(tmp_path, change, message):
 
 def test_a_unit_that_saturates_the_network_is_pointed_out(tmp_path):
     np.save(tmp_path / "milli.npy", np.random.default_rng(0).normal(0, 1000, (40, 2)))
-    with pytest.raises(InputError, match="do not fit the network.s range"):
+    with pytest.raises(InputError, match="do not fit the network"):
         read_samples(load_stack(write_project(tmp_path, IMU)), tmp_path / "milli.npy")
 
 

@@ -66,7 +66,7 @@ def test_a_cnn_goes_from_onnx_to_a_passing_emulated_test(cnn, tmp_path):
     report = sdk_json("quantize", "model.onnx", "test.npz", "--std", "255", cwd=tmp_path)
     assert report["float_accuracy"] == accuracy > 0.9
     assert report["int8_accuracy"] >= accuracy - 0.01
-    sdk("init", "project", "model.tflite", "test.npz", "--std", "255", cwd=tmp_path)
+    sdk("init", "project", "model.tflite", "test.npz", cwd=tmp_path)
     tested = sdk("test", "project", "--board", "atom-m5", "--emulate", cwd=tmp_path)
     assert f"{report['int8_accuracy']:.1%}"[:-1] in tested.stdout
 

@@ -9,9 +9,7 @@ from PIL import Image
 
 from tests.support.cli import sdk_json
 from tests.support.keras_files import keras_files
-from tests.support.tflite_builder import ModelBuilder
 from tests.support.tflite_oracle import run_oracle
-from tinynesy.sdk.data.real import read_real
 from tinynesy.sdk.network.reader import read_tflite
 from tinynesy.sdk.support.errors import InputError, NesyWarning, ToolError
 from tinynesy.sdk.train.quantize import quantize
@@ -56,32 +54,6 @@ def test_a_recurrent_model_keeps_the_order_of_its_inputs_and_outputs(models, tmp
     assert result.max_error < 0.05
 
 
-@pytest.mark.parametrize(
-    ("labels", "brightest", "message"),
-    [
-        (list("abcdefghij"), 255, "accuracy is left out"),
-        (range(1, 11), 255, "accuracy is left out"),
-        (range(9, -1, -1), 255, "are mean and std as in training"),
-        (range(10), 255, "quantising lost much accuracy"),
-        (None, 16, "the project needs std = 1"),
-    ],
-)
-def test_a_doubtful_result_comes_with_a_warning(
-    models, tmp_path, monkeypatch, labels, brightest, message
-):
-    """In place of TensorFlow's, a float model that says class i of sample i, and a random int8."""
-    m = ModelBuilder()
-    content = m.build(m.dense(m.input((1, 2), scale=brightest / 255, zero_point=-128), 10))
-    images = np.tile(np.uint8([0, brightest]), (10, 1))
-    np.savez(tmp_path / "d.npz", images=images, **({"labels": labels} if labels else {}))
-    samples = read_real(tmp_path / "d.npz", {"x": (2,)}, [0], [1], 10)
-    converted = content, samples, samples, [np.eye(10)]
-    monkeypatch.setattr(f"{quantize.__module__}._convert", lambda *_: converted)
-    with pytest.warns(NesyWarning, match=message) as caught:
-        quantize(models / "columns.keras", tmp_path / "d.npz", tmp_path / "out.tflite")
-    assert len(caught) == 1
-
-
 @pytest.mark.parametrize("name", ["lambda.keras", "lambda.h5"])
 def test_a_model_with_a_lambda_is_never_loaded(models, tmp_path, name):
     with pytest.raises(InputError, match="needs Python code to load, which is never run: 'Lambda'"):
@@ -104,10 +76,10 @@ def test_a_truncated_model_is_refused(models, tmp_path, length):
         quantize(tmp_path / "m.keras", tmp_path / "data.npz")
 
 
-def test_without_tensorflow_the_message_names_the_extra(monkeypatch):
+def test_without_tensorflow_the_message_names_the_extra(models, tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "tensorflow", None)
     with pytest.raises(ToolError, match=r"pip install 'tinynesy\[train\]'"):
-        quantize("m.keras", "data.npz")
+        quantize(models / "columns.keras", "data.npz", tmp_path / "out.tflite")
 
 
 def test_the_output_cannot_replace_the_model():
