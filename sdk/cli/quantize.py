@@ -17,7 +17,7 @@ def quantize(
     data: Annotated[
         Path,
         typer.Argument(
-            metavar="DATA", help="Typical inputs: .npz, .npy, a table, a WAV file or a folder."
+            metavar="DATA", help="Typical inputs: .npz, .npy, a table, a sound or a folder."
         ),
     ],
     output: Annotated[

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import importlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -31,15 +30,8 @@ from tinynesy.sdk.train import fidelity
 from tinynesy.sdk.train.float_model import Batches, FloatModel
 from tinynesy.sdk.train.priors import training_prior
 
-LOADERS = {
-    ".keras": "convert",
-    ".h5": "convert",
-    ".tflite": "from_tflite",
-    ".onnx": "from_onnx.model",
-}
-"""By suffix, the module whose `load` reads a model. Each needs other packages."""
 TEST_SAMPLES = 10_000
-_TRACED_SAMPLES = 64
+_TRACED_SAMPLES, _TRACED_VALUES = 64, 1 << 26
 _NOTABLE_LOSS = 0.02
 _BETTER_THAN_GUESSING = 0.05
 _REMEDY = (
@@ -74,10 +66,8 @@ class Conversion:
 
 
 def convert(request: ConversionRequest) -> Conversion:
-    file = Path(request.model)
-    loader = importlib.import_module(f"{__package__}.{LOADERS[file.suffix]}")
-    model: FloatModel = loader.load(file, request.source)
     front_end = load_front_end(request.front_end) if request.front_end else None
+    model = _load(request, front_end)
     calibration, test = (
         read_real(
             Path(path), model.shapes, request.mean, request.std, most, front_end, model.layouts
@@ -98,7 +88,8 @@ def convert(request: ConversionRequest) -> Conversion:
     floats = [values.reshape(like.shape) for values, like in zip(floats, reals, strict=True)]
 
     def where() -> list[str]:
-        rows = slice(None, None, -(-len(stored[0]) // _TRACED_SAMPLES))
+        room = _TRACED_VALUES // sum(tensor.size for tensor in network.tensors)
+        rows = slice(None, None, -(-len(stored[0]) // min(max(room, 4), _TRACED_SAMPLES)))
         tensors = model.tensors([values[rows] for values in test.inputs])
         return fidelity.where_lost(network, [values[rows] for values in stored], tensors)
 
@@ -123,6 +114,22 @@ def convert(request: ConversionRequest) -> Conversion:
         "max_error": max(float(np.abs(a - b).max()) for a, b in zip(floats, reals, strict=True)),
     }
     return Conversion(content, figures, (*calibration.notices, *test.notices, *notices, *more))
+
+
+def _load(request: ConversionRequest, front_end: FrontEnd | None) -> FloatModel:
+    """Each format needs other packages."""
+    file = Path(request.model)
+    if file.suffix == ".onnx":
+        from tinynesy.sdk.train.from_onnx.model import load_onnx
+
+        return load_onnx(file, request.source, front_end.shape if front_end else ())
+    if file.suffix == ".tflite":
+        from tinynesy.sdk.train.from_tflite import load_tflite
+
+        return load_tflite(file.read_bytes())
+    from tinynesy.sdk.train.convert import load_keras
+
+    return load_keras(file)
 
 
 def _as_a_build_feeds(

@@ -13,7 +13,6 @@ import tensorflow as tf
 from numpy.typing import NDArray
 
 from tinynesy.sdk.train.float_model import Batches, FloatModel
-from tinynesy.sdk.train.from_tflite import from_content
 from tinynesy.sdk.train.keras_rules import without_rules
 
 
@@ -69,10 +68,12 @@ def float_outputs(model: Any, inputs: Sequence[NDArray[np.float32]]) -> list[NDA
 
 def _float_tensors(model: Any, inputs: Batches) -> Mapping[str, NDArray[Any]]:
     """The converter names a float file's tensors as it names the int8 file's."""
-    return from_content(bytes(_converter(model, inputs).convert())).tensors(inputs)
+    from tinynesy.sdk.train.from_tflite import load_tflite
+
+    return load_tflite(bytes(_converter(model, inputs).convert())).tensors(inputs)
 
 
-def load(path: Path, _source: str) -> FloatModel:
+def load_keras(path: Path) -> FloatModel:
     model = without_rules(keras.saving.load_model(path, compile=False, safe_mode=True))
     shapes = {tensor.name: tensor.shape[1:] for tensor in model.inputs}
     run, tensors = partial(float_outputs, model), partial(_float_tensors, model)

@@ -7,7 +7,6 @@ signature in the file. TensorFlow exports them under no public name.
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -20,11 +19,7 @@ from tinynesy.sdk.network.flatbuffer import parse
 from tinynesy.sdk.train.float_model import Batches, FloatModel
 
 
-def load(path: Path, _source: str) -> FloatModel:
-    return from_content(path.read_bytes())
-
-
-def from_content(content: bytes) -> FloatModel:
+def load_tflite(content: bytes) -> FloatModel:
     interpreter = tf.lite.Interpreter(model_content=content, experimental_preserve_all_tensors=True)
     interpreter.allocate_tensors()
     inputs, outputs = interpreter.get_input_details(), interpreter.get_output_details()

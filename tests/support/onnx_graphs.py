@@ -24,8 +24,8 @@ onnxruntime.set_default_logger_severity(4)
 class OnnxGraph:
     """Tensors are names. A list or a number as an operand is int64, and an array float32."""
 
-    def __init__(self, seed=0, opset=20):
-        self.rng, self.opset = np.random.default_rng(seed), opset
+    def __init__(self, seed=0):
+        self.rng = np.random.default_rng(seed)
         self.nodes, self.constants, self.inputs = [], [], {}
 
     def pick(self, *choices):
@@ -57,8 +57,8 @@ class OnnxGraph:
         kinds = [onnx.TensorProto.INT64 if "Arg" in name else FLOAT for name in outputs]
         ends = list(map(helper.make_tensor_value_info, outputs, kinds, shapes))
         graph = helper.make_graph(self.nodes, "main_graph", inputs, ends, self.constants)
-        opsets = [helper.make_opsetid("", self.opset)]
-        return helper.make_model(graph, opset_imports=opsets, ir_version=9)
+        opsets = [helper.make_opsetid("", 22)]
+        return helper.make_model(graph, opset_imports=opsets, ir_version=10)
 
     def shape(self, x):
         ones = {

@@ -25,7 +25,7 @@ def declared_shape(tensor: Any) -> list[int | None]:
     return [max(size.dim_value, 0) or None for size in tensor.type.tensor_type.shape.dim]
 
 
-def input_layouts(model: Any) -> list[InputLayout]:
+def input_layouts(model: Any, features: Shape) -> list[InputLayout]:
     """Return how each input will lie: its batch first, and its channels or features last."""
     fixed = onnx.ModelProto()
     fixed.CopyFrom(model)
@@ -35,11 +35,14 @@ def input_layouts(model: Any) -> list[InputLayout]:
     graph = onnx.shape_inference.infer_shapes(fixed, data_prop=True).graph
     shapes = {x.name: declared_shape(x) for x in (*graph.output, *graph.value_info, *graph.input)}
     return [
-        _layout(x.name, declared_shape(x), _axes(graph, x.name, shapes)) for x in model.graph.input
+        _layout(x.name, declared_shape(x), _axes(graph, x.name, shapes), () if n else features)
+        for n, x in enumerate(model.graph.input)
     ]
 
 
-def _layout(name: str, shape: Shape, known: Mapping[int | None, Axis]) -> InputLayout:
+def _layout(
+    name: str, shape: Shape, known: Mapping[int | None, Axis], features: Shape
+) -> InputLayout:
     if not known and len(shape) == 4 and shape[1] in (1, 3) and shape[3] not in (1, 3):
         # Arrays are read the same either way. This lets picture files and a camera feed it.
         known = dict(enumerate(_PICTURE))
@@ -49,6 +52,11 @@ def _layout(name: str, shape: Shape, known: Mapping[int | None, Axis]) -> InputL
     axes = ["batch" if n == batch else "values" if x == "batch" else x for n, x in enumerate(axes)]
     places = {"batch": -1, "channels": 1, "features": 1}
     order = sorted(range(len(shape)), key=lambda axis: places.get(axes[axis], 0))
+    long = [place for place, axis in enumerate(order) if place and shape[axis] != 1]
+    sizes = [shape[order[place]] for place in long]
+    if len(long) == 2 and sizes != list(features) == sizes[::-1]:
+        # A front end gives time first, and torchaudio's spectrograms have it last.
+        order[long[0]], order[long[1]] = order[long[1]], order[long[0]]
     return InputLayout(name=name, axes=tuple(axes[axis] for axis in order), order=tuple(order))
 
 

@@ -20,10 +20,10 @@ from tinynesy.sdk.train.from_onnx.signals import Array, Signal, ancestry, evalua
 from tinynesy.sdk.train.from_onnx.translation import session, translate
 
 
-def load(path: Path, source: str) -> FloatModel:
-    """The file has passed `check_onnx`."""
+def load_onnx(path: Path, source: str, features: Shape = ()) -> FloatModel:
+    """The file has passed `check_onnx`. `features` is the shape that a front end gives it."""
     model = onnx.load(path, load_external_data=False)
-    runtime, layouts = session(model), input_layouts(model)
+    runtime, layouts = session(model), input_layouts(model, features)
     shapes: dict[str, Shape] = {}
     for layout, tensor in zip(layouts, model.graph.input, strict=True):
         batch, *shapes[layout.name] = (declared_shape(tensor)[axis] for axis in layout.order)

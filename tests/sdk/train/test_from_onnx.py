@@ -87,12 +87,18 @@ def test_the_data_fixes_the_length_of_a_sequence_that_has_its_time_first(tmp_pat
     assert result.figures["max_error"] < 0.05
 
 
-def test_a_front_end_feeds_a_convolution_that_has_its_channels_first(tmp_path):
+@pytest.mark.parametrize(
+    ("shape", "filters"), [((2, 8), (4, 2, 3)), ((1, 2, 8), (4, 1, 2, 3)), ((2, 8), 0), ((8, 2), 0)]
+)
+def test_a_front_end_feeds_a_model_that_has_time_first_or_last(tmp_path, shape, filters):
     g = OnnxGraph()
-    x = g.node("Conv", g.input(1, len(IMU["channels"]), IMU["window"]), g.weights(4, 2, 3))
-    signal = g.rng.normal(size=(60, IMU["window"], 2)).astype(np.float32)
-    model = g.model(g.dense(g.flat(x), 3))
-    assert converted(tmp_path, model, {"signal": signal}, front_end=IMU).figures["agreement"] > 0.9
+    x = g.input(1, *shape)
+    model = g.model(g.dense(g.flat(g.node("Conv", x, g.weights(*filters)) if filters else x), 3))
+    signal = g.rng.normal(size=(60, 8, 2)).astype(np.float32)
+    given = (signal if shape == (8, 2) else signal.swapaxes(1, 2)).reshape(-1, 1, *shape)
+    labels = [graphs.session(model).run(None, {"x": x})[0].argmax() for x in given]
+    result = converted(tmp_path, model, {"signal": signal, "labels": labels}, front_end=IMU)
+    assert result.figures["int8_accuracy"] > 0.9
 
 
 def test_a_model_in_qdq_form_keeps_its_scales_and_its_weights(tmp_path):
