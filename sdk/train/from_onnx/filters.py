@@ -124,7 +124,8 @@ def max_pool(x: Signal, window: Sliding) -> Signal:
 def average_pool(x: Signal, window: Sliding, divisors: Array) -> Signal:
     """Divide each window's sum by its divisor, which is `[*output, 1]`."""
     inside = window.sums(np.ones((1, *window.image, 1), np.float32))
-    if (divisors == inside).all() and (window.is_same or not np.any(window.margins)):
+    is_plain = window.dilations == (1, 1) and (window.is_same or not np.any(window.margins))
+    if is_plain and (divisors == inside).all():
         x, _, options = window.prepared(x)
         options |= {"FilterHeight": window.kernel[0], "FilterWidth": window.kernel[1]}
         return apply("AVERAGE_POOL_2D", lambda a: window.sums(a) / inside, x, options=options)

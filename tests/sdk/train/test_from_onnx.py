@@ -129,6 +129,9 @@ def test_batch_normalisation_and_relu_cost_no_layers(tmp_path):
     assert operators(tmp_path) == ["CONV_2D", "MAX_POOL_2D", "FULLY_CONNECTED"]
 
 
+PYTORCH_NEAREST = {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
+
+
 def branch_on_a_shape(g, x):
     def branch(kind):
         node = onnx.helper.make_node(kind, [x], [kind])
@@ -149,6 +152,10 @@ def branch_on_a_shape(g, x):
         lambda g, x: g.node("Div", x, g.node("Add", g.node("Sigmoid", x), 1.0)),
         lambda g, x: g.node("MatMul", x, g.node("Tanh", g.node("Transpose", x, perm=[0, 1, 3, 2]))),
         lambda g, x: g.node("MatMul", g.weights(3, 4), x),
+        lambda g, x: g.node("Gemm", g.weights(3, 64), g.flat(x), transB=1, alpha=2.0),
+        lambda g, x: g.node("Gemm", flat := g.flat(x), g.weights(64, 64), flat, beta=0.5),
+        lambda g, x: g.node("AveragePool", x, kernel_shape=[2, 2], dilations=[2, 1]),
+        lambda g, x: g.node("Resize", x, "", "", [1, 4, 2, 6], **PYTORCH_NEAREST),
         lambda g, x: g.node("Softmax", x, axis=1),
         lambda g, x: g.node("InstanceNormalization", x, g.rng.uniform(1, 2, 4), g.weights(4)),
         lambda g, x: g.node("DepthToSpace", x, blocksize=2),

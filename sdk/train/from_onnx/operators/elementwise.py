@@ -119,11 +119,11 @@ _OPERATORS = {"Sum": "ADD", "Max": "MAXIMUM", "Min": "MINIMUM"}
 def arithmetic(node: OnnxNode) -> Value:
     (result, *others), order = aligned(node.values())
     for other in others:
-        result = _combined(_OPERATORS.get(node.kind, node.kind.upper()), result, other)
+        result = combined(_OPERATORS.get(node.kind, node.kind.upper()), result, other)
     return Value(result, order)
 
 
-def _combined(operator: str, a: Signal, b: Signal) -> Signal:
+def combined(operator: str, a: Signal, b: Signal) -> Signal:
     if operator == "DIV":
         operator, b = "MUL", constant(1 / b.probe) if b.is_constant else _reciprocal(b)
     x, numbers = (b, a) if a.is_constant else (a, b)

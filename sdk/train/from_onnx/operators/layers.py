@@ -10,30 +10,40 @@ from tinynesy.sdk.network.lowering import require
 from tinynesy.sdk.train.from_onnx import filters
 from tinynesy.sdk.train.from_onnx.filters import Pair, Sliding, affine, dense
 from tinynesy.sdk.train.from_onnx.nodes import OnnxNode, Value, aligned, translates
-from tinynesy.sdk.train.from_onnx.operators.moves import taken
-from tinynesy.sdk.train.from_onnx.signals import Array, Signal, apply, combine, reduce
+from tinynesy.sdk.train.from_onnx.operators.elementwise import combined
+from tinynesy.sdk.train.from_onnx.operators.moves import taken, transposed
+from tinynesy.sdk.train.from_onnx.signals import Array, Signal, apply, combine, reduce, take
 
 _CHANNELS_LAST = (0, 2, 3, 1)
 
 
 @translates("Gemm")
 def gemm(node: OnnxNode) -> Value:
-    x = node.value().laid((1, 0) if node.setting("transA") else None)
-    weights = node.setting("weights", None, 1) * node.setting("alpha", 1)
-    product = dense(x, weights if node.setting("transB") else weights.T)
-    return Value.plain(affine(product, 1, node.setting("bias", 0, 2) * node.setting("beta", 1)))
+    a, b = (
+        transposed(node.value(position), [1, 0]) if node.setting(name) else node.value(position)
+        for position, name in enumerate(("transA", "transB"))
+    )
+    product = _product(a, b).reshaped(node.shape)
+    product = product.holding(affine(product.signal, node.setting("alpha", 1)))
+    if not node.has(2):
+        return product
+    (first, second), order = aligned([product, node.value(2)])
+    return Value(combined("ADD", first, affine(second, node.setting("beta", 1))), order)
 
 
 @translates("MatMul")
 def matmul(node: OnnxNode) -> Value:
-    a, b = node.values()
+    return _product(*node.values())
+
+
+def _product(a: Value, b: Value) -> Value:
     if b.signal.is_constant and b.rank <= 2:
         x = a.ending_in(-1)
-        return x.holding(dense(x.signal, np.atleast_2d(b.signal.probe.T)))
+        return x.holding(dense(x.signal, np.atleast_2d(b.laid().probe.T)))
     b = b.reshaped((*b.shape, 1)) if b.rank == 1 else b
     if a.signal.is_constant and a.rank <= 2:
         x = b.ending_in(-2)
-        return x.holding(dense(x.signal, np.atleast_2d(a.signal.probe)))
+        return x.holding(dense(x.signal, np.atleast_2d(a.laid().probe)))
     # There is no kernel for two computed matrices, as in attention: every product is stored.
     pair = a.reshaped((*a.shape, 1)), b.reshaped((*b.shape[:-2], 1, *b.shape[-2:]))
     factors, order = aligned(pair)
@@ -128,7 +138,10 @@ def resize(node: OnnxNode) -> Value:
     corners, centres = transformation == "align_corners", "half_pixel" in transformation
     if mode == "nearest":
         factors, rests = np.divmod(size, x.shape[1:3])
-        require(not rests.any(), "the nearest neighbour is supported only for whole factors")
+        if rests.any():  # PyTorch's choice of neighbour. Any other fails the node's check.
+            for axis, count in enumerate(size, 1):
+                x = take(x, axis, np.arange(count) * x.shape[axis] // count)
+            return Value(x, _CHANNELS_LAST)
         operator, options = "RESIZE_NEAREST_NEIGHBOR", {"AlignCorners": False}
 
         def function(image: Array) -> Array:

@@ -19,14 +19,14 @@ def same_elements(node: OnnxNode) -> Value:
     return node.value()
 
 
-def _transposed(x: Value, permutation: list[int]) -> Value:
+def transposed(x: Value, permutation: list[int]) -> Value:
     return Value(x.signal, tuple(permutation.index(axis) for axis in x.order))
 
 
 @translates("Transpose")
 def transpose(node: OnnxNode) -> Value:
     x = node.value()
-    return _transposed(x, list(node.setting("perm", reversed(range(x.rank)))))
+    return transposed(x, list(node.setting("perm", reversed(range(x.rank)))))
 
 
 @translates("Slice")
@@ -92,13 +92,13 @@ def depth_to_space(node: OnnxNode) -> Value:
     batch, channels, *image = x.shape
     if node.setting("mode") == "CRD":
         parts = x.reshaped((batch, channels // block**2, block, block, *image))
-        return _transposed(parts, [0, 1, 4, 2, 5, 3])
+        return transposed(parts, [0, 1, 4, 2, 5, 3])
     parts = x.reshaped((batch, block, block, channels // block**2, *image))
-    return _transposed(parts, [0, 3, 4, 1, 5, 2])
+    return transposed(parts, [0, 3, 4, 1, 5, 2])
 
 
 @translates("SpaceToDepth")
 def space_to_depth(node: OnnxNode) -> Value:
     x, block = node.value(), node.setting("blocksize")
     parts = x.reshaped((*x.shape[:2], node.shape[2], block, node.shape[3], block))
-    return _transposed(parts, [0, 3, 5, 1, 2, 4])
+    return transposed(parts, [0, 3, 5, 1, 2, 4])
