@@ -49,7 +49,7 @@ class Metadata(Section):
     mean: tuple[float, ...] | None = Field(default=None, min_length=1)
     std: tuple[Annotated[float, Field(gt=0)], ...] | None = Field(default=None, min_length=1)
     """The network was calibrated on `(value - mean) / std`."""
-    training_prior: tuple[Annotated[float, Field(ge=0, le=1)], ...] | None = None
+    training_prior: tuple[Annotated[float, Field(gt=0, lt=1)], ...] | None = None
     """The share of each class of the first output in the training data, as estimated."""
 
 
