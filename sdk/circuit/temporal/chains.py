@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
@@ -12,7 +13,7 @@ from tinynesy.sdk.circuit.circuit import Circuit, CircuitBuilder, Kind, Variable
 from tinynesy.sdk.circuit.one_of import with_count
 from tinynesy.sdk.support.errors import InputError
 
-MAX_STATES = 1024
+MAX_STATES = 2048
 MAX_TRANSITIONS = 32_768
 
 
@@ -141,10 +142,19 @@ def any_step(variables: Sequence[Variable], chains: Sequence[Chain]) -> Circuit:
 
     for chain in chains:
         steps = [step for step in chain.steps if step]
-        totals = (successors(step, (), Algebra(), lambda _: ONE)[0].weight for step in steps)
+        totals = (_total(step) for step in steps)
         roots = [
             builder.product([builder.include(step), *false_but(chain.variables, scope(step))])
             for step in steps
         ]
         parts.append(builder.sum(roots, [1 / total / len(steps) for total in totals]))
     return builder.finish(builder.product(parts))
+
+
+def _total(circuit: Circuit) -> float:
+    first, children = circuit.first_edge.tolist(), circuit.child.tolist()
+    weights, values = circuit.weight.tolist(), list[float]()
+    for node, kind in enumerate(circuit.kind.tolist()):
+        terms = (weights[e] * values[children[e]] for e in range(first[node], first[node + 1]))
+        values.append(sum(terms) if kind == Kind.SUM else math.prod(terms))
+    return values[-1]

@@ -6,8 +6,8 @@ import math
 from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from functools import cache
+from dataclasses import dataclass, replace
+from functools import cache, lru_cache
 
 from tinynesy.sdk.circuit.circuit import Circuit, CircuitBuilder, Variable
 from tinynesy.sdk.logic.compile.blocks import Theta
@@ -18,7 +18,7 @@ from tinynesy.sdk.logic.compile.compiler import (
     no_stable_model,
 )
 from tinynesy.sdk.logic.compile.conditioning import conditioned
-from tinynesy.sdk.logic.compile.diagram import END, Diagram, extract, normalised, summed_out
+from tinynesy.sdk.logic.compile.diagram import END, Diagram, Node, extract, normalised, summed_out
 from tinynesy.sdk.logic.compile.strata import stratify
 from tinynesy.sdk.logic.ground.program import Coin, Ground
 from tinynesy.sdk.logic.ground.solver import possible
@@ -69,19 +69,24 @@ def deterministic_circuit(ground: Ground, atoms: Sequence[int]) -> Circuit:
     return builder.finish(builder.product(factors))
 
 
-def kept_circuit(
-    ground: Ground, variables: Sequence[Variable], columns: Mapping[int, int]
-) -> Circuit | None:
-    """Return the weights of these atoms' values, not renormalised, or None if none has any."""
-    builder, factors, log_kept = CircuitBuilder(variables), [], 0.0
-    for diagram in _diagrams_or_none(ground, list(columns), Theta.GIVEN):
-        if diagram is None:
-            return None
-        diagram, log_total = normalised(diagram)
-        log_kept += log_total
-        factors += _emit(builder, summed_out(diagram) or diagram, dict(columns.items()), [])
-    kept = math.exp(log_kept + sum(ground.given.get(atom, 0.0) for atom in columns))
-    return builder.finish(builder.mixture([builder.product(factors)], [kept])) if kept else None
+def kept_circuit(diagram: Diagram, variables: Sequence[Variable]) -> Circuit | None:
+    """Return a diagram over coins and columns, not renormalised, or None if it has no weight."""
+    is_coin = tuple(isinstance(variable, Coin) for variable in diagram.variables)
+    shape, log_kept = _summed(is_coin, tuple(diagram.nodes), diagram.root, diagram.log_scale)
+    builder = CircuitBuilder(variables)
+    columns: dict[Coin | int, int] = {v: v for v in diagram.variables if isinstance(v, int)}
+    root = builder.product(_emit(builder, replace(shape, variables=diagram.variables), columns, []))
+    return builder.finish(builder.mixture([root], [kept])) if (kept := math.exp(log_kept)) else None
+
+
+@lru_cache(maxsize=256)
+def _summed(
+    is_coin: tuple[bool, ...], nodes: tuple[Node, ...], root: int, log_scale: float
+) -> tuple[Diagram, float]:
+    """Normalise a diagram and sum out its coins. Many states differ only in their columns."""
+    variables: list[Coin | int] = [Coin(0.5) if coin else 0 for coin in is_coin]
+    diagram, log_kept = normalised(Diagram(variables, list(nodes), root, log_scale))
+    return summed_out(diagram) or diagram, log_kept
 
 
 def coin_circuits(ground: Ground, positions: Mapping[int, int], theta: Theta) -> list[CoinCircuit]:
@@ -105,20 +110,13 @@ def coin_circuits(ground: Ground, positions: Mapping[int, int], theta: Theta) ->
 
 
 def _diagrams(ground: Ground, atoms: Sequence[int], theta: Theta) -> Iterator[Diagram]:
-    for diagram in _diagrams_or_none(ground, atoms, theta):
-        if diagram is None:
-            raise no_stable_model(ground.name)
-        yield diagram
-
-
-def _diagrams_or_none(
-    ground: Ground, atoms: Sequence[int], theta: Theta
-) -> Iterator[Diagram | None]:
     strata = stratify(ground, learning=theta == Theta.LEARNED)
     visible = set(atoms)
     for roots in strata.parts([atom] for atom in atoms):
         own = visible.intersection(roots)
-        yield extract(compile_part(strata, roots, theta, own), own)
+        if (diagram := extract(compile_part(strata, roots, theta, own or None), own)) is None:
+            raise no_stable_model(ground.name)
+        yield diagram
 
 
 def _levels(diagram: Diagram) -> list[int]:

@@ -33,9 +33,12 @@ NEGLIGIBLE = 1e-12
 
 
 def compile_part(
-    strata: Strata, roots: Sequence[int], theta: Theta, visible: Collection[int] = ()
+    strata: Strata, roots: Sequence[int], theta: Theta, visible: Collection[int] | None = None
 ) -> Compiled:
-    """Compile the roots. The visible atoms become variables, as they must for a circuit."""
+    """Compile the roots. The visible atoms become variables, as they must for a circuit.
+
+    With `visible`, even an empty one, causes come before their effects.
+    """
     reached = postorder(roots, strata.dependencies)
     blocks = {node: strata.blocks[node] for node in reached if node in strata.blocks}
     if len(reached) + sum(len(block.atoms) for block in blocks.values()) > _LARGE_PART:
@@ -72,10 +75,10 @@ class _Race:
     """Strategies that take turns under growing budgets of nodes."""
 
     def __init__(
-        self, strata: Strata, roots: Sequence[int], theta: Theta, visible: Collection[int]
+        self, strata: Strata, roots: Sequence[int], theta: Theta, visible: Collection[int] | None
     ) -> None:
         candidates = (region_orders if strata.regions else orders)(strata, roots)
-        self._strata, self._theta, self._visible = strata, theta, visible
+        self._strata, self._theta, self._visible = strata, theta, visible or ()
         self._nodes = nodes = [node for cycle in candidates[0] for node in cycle]
         blocks = {node: strata.blocks[node] for node in nodes if node in strata.blocks}
         needed, coins = set(nodes), strata.ground.coins
@@ -85,7 +88,7 @@ class _Race:
         if cut and (blocks or any(len(coins[node].tree) > 2 for node in nodes if node in coins)):
             cut[:0] = [Strategy(order, cut=True, sparing=True) for order in candidates]
         # A variable must follow those that define it, which the reverse order would not have.
-        reversible = not visible and (not blocks or theta == Theta.ANY)
+        reversible = visible is None and (not blocks or theta == Theta.ANY)
         reverse = [Strategy(order, effects_first=True) for order in candidates if reversible]
         many = len(roots) > _MANY_ROOTS
         self._strategies = cut + reverse + whole if many else reverse + whole + cut

@@ -1,4 +1,4 @@
-"""Compiling a step once for each state that can be reached, which keeps the others from costing."""
+"""Compiling rules over time: a step once, and then what it does from each state that is reached."""
 
 from __future__ import annotations
 
@@ -19,6 +19,8 @@ from tinynesy.sdk.logic.parse.tokens import Source
 from tinynesy.sdk.logic.query.tasks import device_questions, device_syntax, settled_variables
 from tinynesy.sdk.logic.results import ProgramCircuit
 from tinynesy.sdk.logic.temporal.grounding import Part, ground_step, parts
+from tinynesy.sdk.logic.temporal.restricting import restricted
+from tinynesy.sdk.logic.temporal.step import StepGraph
 from tinynesy.sdk.support.errors import InputError
 
 
@@ -38,16 +40,17 @@ def temporal_program(source: Source, draft: bool = False) -> ProgramCircuit:
 
 def explore(part: Part, variables: Sequence[Variable], columns: Mapping[int, int]) -> Chain:
     memory = tuple(columns[atom] for atom in part.memory)
-    own = {atom: columns[atom] for atom in part.atoms}
+    graph = StepGraph(part, columns)
 
     def step_from(state: int) -> Circuit | None:
-        program = part.given(state)
-        possible = program.facts.union(*(rule.head for rule in program.rules)) & own.keys()
-        open_columns = {atom: own[atom] for atom in sorted(possible, key=own.__getitem__)}
-        return kept_circuit(program, variables, open_columns)
+        coded = sum(
+            graph.codes[column].value for at, column in enumerate(memory) if state >> at & 1
+        )
+        diagram = restricted(graph, coded)
+        return kept_circuit(diagram, variables) if diagram else None
 
     try:
-        chain = reachable(sorted(own.values()), memory, step_from)
+        chain = reachable(sorted(columns[atom] for atom in part.atoms), memory, step_from)
     except TooManyStatesError:
         raise _too_many(part) from None
     if chain.steps[0] is None:

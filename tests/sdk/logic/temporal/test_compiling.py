@@ -66,7 +66,7 @@ def test_independent_parts_stay_apart(tmp_path):
             "0.5::a. 0.5::b(1..14). a :- prev(b(_)).",
             r"too many states: the 14 atoms .*\(b\(1\), b\(2\).*(?s:.*)rules.lp:1",
         ),
-        ("0.5::a. n(0) :- not prev(n(_)). n(N+1) :- prev(n(N)), N < 1030.", "too many states"),
+        ("0.5::a. n(0) :- not prev(n(_)). n(N+1) :- prev(n(N)), N < 2050.", "too many states"),
         ("0.5::a. prev(a) :- a.", "rules.lp:1:9: .* no rule may derive it"),
         ("0.5::a. :- not prev(a).", "no stable model at the first step"),
     ],

@@ -1,0 +1,120 @@
+"""Compiling a step with its state as a few numbers, one for each group of exclusive atoms.
+
+Ten values of a digit are then four bits, and no rule has to handle every set of them.
+"""
+
+from __future__ import annotations
+
+import functools
+import itertools
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import TypeAlias
+
+import clingo
+
+from tinynesy.sdk.circuit.temporal.beam_relation import Code
+from tinynesy.sdk.logic.compile.blocks import Theta
+from tinynesy.sdk.logic.compile.compiler import compile_part
+from tinynesy.sdk.logic.compile.sdd import Compiled
+from tinynesy.sdk.logic.compile.strata import stratify
+from tinynesy.sdk.logic.ground.program import Coin, GroundRule
+from tinynesy.sdk.logic.temporal.grounding import Part
+
+_Groups: TypeAlias = tuple[tuple[int, ...], ...]
+
+
+@dataclass(frozen=True)
+class NumberedStep:
+    compiled: Compiled
+    codes: dict[int, Code]
+    """For each of the part's atoms. Those that are remembered have the low bits."""
+    bits: list[Coin]
+    """The variable that stands for each bit of the last state."""
+
+
+def compile_step(part: Part) -> NumberedStep:
+    """Take atoms that look alike to be exclusive, and compile again without any group that is not.
+
+    The proof is by induction. No atom holds before the first step, and a step from a state that
+    obeys all the groups obeys them too.
+    """
+    compile_for = functools.lru_cache(maxsize=1)(functools.partial(_compiled, part))
+    memory = _exclusive(part, list(part.memory), lambda groups: compile_for(groups)[0])
+    compiled, bits = compile_for(memory)
+    others = _exclusive(part, [a for a in part.atoms if a not in part.memory], lambda _: compiled)
+    codes, shift = {}, 0
+    for group in (*memory, *others):
+        mask = (1 << len(group).bit_length()) - 1
+        codes |= {atom: Code(mask << shift, at << shift) for at, atom in enumerate(group, 1)}
+        shift += mask.bit_length()
+    return NumberedStep(compiled, codes, bits)
+
+
+def _exclusive(part: Part, atoms: list[int], compiled: Callable[[_Groups], Compiled]) -> _Groups:
+    """Split atoms into groups of which at most one can hold, trying the largest first."""
+    alike = sorted(_alike(atoms, part.ground.symbols), key=len, reverse=True)
+    while True:
+        left, groups = set(atoms), list[tuple[int, ...]]()
+        for group in [*alike, *([atom] for atom in atoms)]:
+            if own := tuple(atom for atom in group if atom in left):
+                groups.append(own)
+                left.difference_update(own)
+        step = compiled(tuple(groups))
+        if not (broken := [set(group) for group in groups if _two_can_hold(step, group)]):
+            return tuple(groups)
+        alike = [group for group in alike if not any(own <= set(group) for own in broken)]
+
+
+def _compiled(part: Part, groups: _Groups) -> tuple[Compiled, list[Coin]]:
+    ground, prevs = part.ground, set(part.memory.values())
+    coins = {atom: coin for atom, coin in ground.coins.items() if atom not in prevs}
+
+    def prev_first(rule: GroundRule) -> GroundRule:
+        """A state's bits then come before the coins whose rules they switch on."""
+        body = sorted(rule.body, key=lambda literal: abs(literal) not in prevs)
+        return rule if rule.weights else rule._replace(body=tuple(body))
+
+    rules, fresh = list(map(prev_first, ground.rules)), itertools.count(ground.size + 1)
+    bits: list[Coin] = []
+    for group in groups:
+        field = tuple(itertools.islice(fresh, len(group).bit_length()))
+        coins |= {bit: Coin(0.5, tree=field) for bit in field}
+        bits += [coins[bit] for bit in field]
+        for value, atom in enumerate(group, 1):
+            body = tuple(bit if value >> at & 1 else -bit for at, bit in enumerate(field))
+            rules.append(GroundRule((part.memory[atom],), body))
+    strata = stratify(replace(ground, rules=rules, coins=coins, size=next(fresh)))
+    roots = [root for roots in strata.parts([part.atoms]) for root in roots]
+    return compile_part(strata, roots, Theta.GIVEN, visible=()), bits
+
+
+def _two_can_hold(compiled: Compiled, atoms: Sequence[int]) -> bool:
+    sides = [compiled.holds([atom]) for atom in atoms]
+    while len(sides) > 1:
+        pairs = [sides[at : at + 2] for at in range(0, len(sides), 2)]
+        both = (compiled.all([*pair, compiled.valid]) for pair in pairs if len(pair) > 1)
+        if not all(each.is_false() for each in both):
+            return True
+        sides = list(map(compiled.any, pairs))
+    return False
+
+
+def _alike(atoms: Sequence[int], symbols: dict[int, clingo.Symbol]) -> list[list[int]]:
+    """Group the atoms of a predicate: all, those that share an argument, and all but one."""
+    groups: dict[object, list[int]] = defaultdict(list)
+    for atom in atoms:
+        shape, terms = zip(*_leaves(symbols[atom], ()), strict=True)
+        places = range(len(terms))
+        for kept in {(), *((at,) for at in places), *itertools.combinations(places, places[-1])}:
+            groups[shape, kept, tuple(terms[at] for at in kept)].append(atom)
+    return list(map(list, sorted({tuple(group) for group in groups.values() if len(group) > 2})))
+
+
+def _leaves(term: clingo.Symbol, path: tuple[str, ...]) -> Iterator[tuple[object, clingo.Symbol]]:
+    if term.type != clingo.SymbolType.Function or not term.arguments:
+        yield path, term
+        return
+    for argument in term.arguments:
+        yield from _leaves(argument, (*path, "-" * term.negative + term.name))
