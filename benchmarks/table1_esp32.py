@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import math
 import tempfile
-import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -20,7 +19,6 @@ from tinynesy.sdk.build.builder import build
 from tinynesy.sdk.build.device import Connection
 from tinynesy.sdk.build.options import BuildOptions
 from tinynesy.sdk.circuit.circuit import MISSING, States
-from tinynesy.sdk.circuit.evaluators.tape import Shape
 from tinynesy.sdk.circuit.formats.plan import Plan, show_bound
 from tinynesy.sdk.circuit.formats.survey import survey
 from tinynesy.sdk.circuit.inference import log_probability
@@ -29,9 +27,7 @@ from tinynesy.sdk.circuit.learning.learn import learn
 from tinynesy.sdk.data.samples import read_samples
 from tinynesy.sdk.stack.loading import load_circuit, load_stack
 from tinynesy.sdk.stack.reference import network_outputs
-from tinynesy.sdk.support.errors import NesyWarning
 from tinynesy.sdk.support.files import show_bytes
-from tinynesy.targets.c.circuit.operations import SHAPE_BITS, compact_operations
 
 PAGE = "rules-results.md"
 EMULATED_ROWS = 200
@@ -92,15 +88,14 @@ def measure(model: Path, rows: States, options: BuildOptions, folder: Path) -> R
 
 
 def multiplications(plan: Plan) -> int:
-    return sum(
-        len(edges) + bool(shape & Shape.PAIR) + bool(shape >> SHAPE_BITS & Shape.PAIR)
-        for shape, _, edges, _ in compact_operations(plan.tape).operations
+    """Rows that read the same slots share their products."""
+    pairs = (
+        np.unique(run.sources, axis=1)[0].size for run in plan.tape.runs if len(run.sources) > 1
     )
+    return len(plan.tape.weights) + sum(pairs)
 
 
 def main() -> None:
-    # That float64 can underflow is in the table.
-    warnings.simplefilter("ignore", NesyWarning)
     results: dict[tuple[str, str, str], Result] = {}
     circuits, speedups, baselines = [], {}, {}
     with tempfile.TemporaryDirectory() as scratch:
@@ -137,7 +132,7 @@ def main() -> None:
             *(name, f"`{format}`", evaluator),
             *(show_bytes(result.image_bytes), show_bytes(result.arena_bytes)),
             *(f"{result.instructions:,.0f}", f"{result.error:.2g}"),
-            show_bound(result.plan.error_bound),
+            show_bound(None if result.plan.numbers.may_underflow else result.plan.error_bound),
         ]
         for (name, format, evaluator), result in results.items()
     ]
@@ -155,7 +150,7 @@ def main() -> None:
             "and at most 40,000 on BNetFlix": walks[BNETFLIX].instructions <= 40_000,
             "and is within 1e-4 nats": all(walk.error <= 1e-4 for walk in walks.values()),
             "no error exceeds its bound": all(
-                result.error <= (result.plan.error_bound or math.inf) for result in results.values()
+                result.error <= result.plan.error_bound for result in results.values()
             ),
         }
     )

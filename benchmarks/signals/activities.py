@@ -86,7 +86,7 @@ def deploy(folder: Path) -> list[dict[str, Any]]:
     sdk("quantize", "activity.keras", "held-out", *flags, cwd=folder)
     sdk("init", "wearable", "activity.tflite", "activity.lp", *flags, "--lag", LAG, cwd=folder)
     sdk("calibrate", "wearable", "held-out", cwd=folder)
-    sdk("build", "wearable", "--board", "atom-m5", cwd=folder)
+    sdk("build", "wearable", "--board", "atom-s3", cwd=folder)
     return list(sdk_json("run", "--emulate", "--input", "test", cwd=folder)["results"])
 
 
@@ -124,12 +124,12 @@ def report(results: list[dict[str, Any]], starts: tuple[int, ...]) -> None:
             )
         )
     fewer_errors, fewer_false = (1 - counts[-1] / counts[0] for counts in (errors, false))
-    cost = results[len(results) // 2]["cost"]
+    cost = {part: np.mean([r["cost"][part] for r in results]) for part in ("circuit", "network")}
     text = table(["Decided by", "Lag", "Windows right", "False changes", "Missed changes"], rows)
     text += (
         f"\n\nThat is over {len(wrong):,} labelled windows with {changes.true} changes. "
         f"The rules remove {fewer_errors:.0%} of the network's errors and {fewer_false:.0%} of its "
-        f"false changes, for {cost['circuit']:,.0f} instructions a step beside its "
+        f"false changes, for {cost['circuit']:,.0f} instructions a step on the S3, beside its "
         f"{cost['network']:,.0f}."
     )
     publish("sensor.md", "activities", text)
@@ -137,6 +137,7 @@ def report(results: list[dict[str, Any]], starts: tuple[int, ...]) -> None:
         {
             "the rules remove at least 20% of the network's errors": fewer_errors >= 0.2,
             "and at least 80% of its false changes": fewer_false >= 0.8,
+            "in at most 5,000 instructions a step": bool(cost["circuit"] <= 5_000),
         }
     )
 

@@ -14,8 +14,7 @@ from tinynesy.sdk.build.folder import Build
 from tinynesy.sdk.circuit.formats.analysis import rarest
 from tinynesy.sdk.circuit.formats.plan import Plan
 from tinynesy.sdk.circuit.formats.planner import FORMATS, fit_plan
-from tinynesy.sdk.circuit.query import Status
-from tinynesy.sdk.stack.query_stage import Answer
+from tinynesy.sdk.circuit.query import Answer, Status
 from tinynesy.sdk.stack.reference import Reference, reference
 from tinynesy.sdk.support.errors import CheckError, InputError
 from tinynesy.sdk.support.progress import progress
@@ -23,7 +22,7 @@ from tinynesy.sdk.support.progress import progress
 Limits = tuple[float, float]
 """The greatest error of a log-probability, and of an outcome's probability."""
 FILTER_LIMITS = (1e-3, 1e-4)
-"""Rules over time have no proven bound, since rounding is carried on. They are held to these."""
+"""Rules over time are held to these too, since their bound may be loose, or not proved."""
 SURVEYED_SAMPLES = 200
 PROBABILITY_ROUNDING = 1e-6
 ROOTED = {"root32": "float32", "root16": "float16"}
@@ -44,7 +43,12 @@ def check(trial: Trial) -> None:
         errors = log_errors(found, exact.answers[name].log_probability)
         if len(finite := errors[np.isfinite(errors) & (found["status"] == Status.OK)]):
             worst[name] = float(finite.max())
-        limits = _limits(bound) if name in plans else FILTER_LIMITS
+        limits = _limits(bound)
+        if name not in plans:
+            # A step's log-probability has no least value, so float32 may round it by any amount.
+            errors -= np.spacing(np.abs(np.nan_to_num(found["log_probability"], neginf=0))) / 2
+            log_limit, limit = np.minimum(limits or FILTER_LIMITS, FILTER_LIMITS)
+            limits = log_limit, limit
         problems += _problems(name, found, exact.answers[name], errors, limits)
     if worst:
         query, data = max(worst, key=worst.__getitem__), trial.bench.data_facts.id

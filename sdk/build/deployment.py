@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, fields, replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -15,10 +15,11 @@ from tinynesy.sdk.build.options import BuildOptions
 from tinynesy.sdk.build.sequences import delayed
 from tinynesy.sdk.circuit.formats.plan import Plan
 from tinynesy.sdk.circuit.formats.planner import FORMATS, fit_plan, plan_query
-from tinynesy.sdk.circuit.formats.refusals import why_no_path
-from tinynesy.sdk.circuit.query import Query
-from tinynesy.sdk.stack.filter_stage import FILTER_FORMAT, FilterStage
-from tinynesy.sdk.stack.query_stage import PlannedQuery, QueryStage
+from tinynesy.sdk.circuit.formats.scaled import ScaledFormat
+from tinynesy.sdk.circuit.query import Marginal
+from tinynesy.sdk.circuit.temporal.accuracy import FILTER_FORMATS, choose_format
+from tinynesy.sdk.stack.filter_stage import DeployedFilter, FilterStage
+from tinynesy.sdk.stack.query_stage import PlannedQuery, QueryStage, StackQuery
 from tinynesy.sdk.stack.stack import Stack
 from tinynesy.sdk.stack.stage import Part, Records, Stage, copy_fields, layout, run_stages
 from tinynesy.sdk.support.errors import InputError
@@ -49,10 +50,17 @@ class Deployment:
     def state_dtype(self) -> np.dtype[np.void]:
         return layout(stage.state_fields for stage in self.stages)
 
+    @cached_property
+    def filtered(self) -> Mapping[str, DeployedFilter]:
+        filters = (stage for stage in self.stages if isinstance(stage, DeployedFilter))
+        return {entry.name: stage for stage in filters for entry in stage.entries}
+
     def recorded_plans(self) -> dict[str, QueryPlan]:
-        """A query that has no `Plan` is answered by a filter, whose tapes the build stores."""
-        filtered = QueryPlan(format=FILTER_FORMAT, evaluator="filter", placement="processor")
-        return dict.fromkeys(self.stack.queries, filtered) | {
+        """A build also stores a filter's tapes."""
+        plans = {
+            name: QueryPlan(format=stage.numbers.name, evaluator="filter", placement="processor")
+            for name, stage in self.filtered.items()
+        } | {
             name: QueryPlan(
                 format=stage.plan.format,
                 evaluator=stage.plan.evaluator,
@@ -62,11 +70,11 @@ class Deployment:
             )
             for name, stage in self.planned.items()
         }
+        return {name: plans[name] for name in self.stack.queries}
 
     def error_bounds(self) -> dict[str, float | None]:
-        """A filter's rounding can add up over the steps, so it has no bound."""
-        bounds = {name: stage.error_bound for name, stage in self.planned.items()}
-        return dict.fromkeys(self.stack.queries) | bounds
+        stages: dict[str, PlannedQuery | DeployedFilter] = {**self.planned, **self.filtered}
+        return {name: stages[name].error_bound for name in self.stack.queries}
 
     def evaluate(self, inputs: Records, starts: Sequence[int] = (0,)) -> Records:
         """Return, byte for byte, what a device returns, with each late answer in its own row."""
@@ -94,7 +102,7 @@ def deploy(stack: Stack, options: BuildOptions, fabric: bool = False) -> Deploym
         raise InputError(f"{stack.name} has no circuit, so --format does not apply to it")
 
     def planned(stage: QueryStage) -> PlannedQuery:
-        format, evaluator = _asked_for(stack, stage, options)
+        format, evaluator = _asked_for(stack, stage.entry, options)
         choose = partial(
             plan_query,
             stage.entry.circuit,
@@ -112,10 +120,16 @@ def deploy(stack: Stack, options: BuildOptions, fabric: bool = False) -> Deploym
             ) from None
         return PlannedQuery(stage.entry, stage.wiring, plan, marginal)
 
-    for stage in stack.stages:
-        if isinstance(stage, FilterStage):
-            _check_filter_options(stage, options)
-    return _deployment(stack, planned)
+    def filter_format(stage: FilterStage) -> ScaledFormat:
+        asked = {_asked_for(stack, entry, options)[0].strip().casefold() for entry in stage.entries}
+        if len(named := asked - {"auto"}) > 1 or options.evaluator == "path":
+            raise InputError(
+                "rules over time run as one filter, which has one format and sweeps every path",
+                hint="leave out --format, --evaluator and the queries' `format`",
+            )
+        return choose_format(stage.filter, min(named, default="auto"), options.max_error)
+
+    return _deployment(stack, planned, filter_format)
 
 
 def restore(stack: Stack, manifest: Manifest) -> Deployment:
@@ -137,32 +151,33 @@ def restore(stack: Stack, manifest: Manifest) -> Deployment:
         marginal = fit_plan(stage.entry.circuit, _marginal(stage), kind) if kind else None
         return PlannedQuery(stage.entry, stage.wiring, plan, marginal)
 
+    def filter_format(stage: FilterStage) -> ScaledFormat:
+        return FILTER_FORMATS[manifest.formats[stage.entries[0].name]]
+
     current = manifest.format_version == FORMAT_VERSION
-    return replace(_deployment(stack, restored), exact_queries=current)
+    return replace(_deployment(stack, restored, filter_format), exact_queries=current)
 
 
-def _marginal(stage: QueryStage) -> Query:
-    return replace(stage.entry.query, kind="marginal")
+def _marginal(stage: QueryStage) -> Marginal:
+    return Marginal(log_offset=stage.entry.query.log_offset)
 
 
-def _deployment(stack: Stack, plan: Callable[[QueryStage], PlannedQuery]) -> Deployment:
-    stages = (plan(s) if isinstance(s, QueryStage) else s.on_device() for s in stack.stages)
-    return Deployment(stack, tuple(stages))
+def _deployment(
+    stack: Stack,
+    plan: Callable[[QueryStage], PlannedQuery],
+    filter_format: Callable[[FilterStage], ScaledFormat],
+) -> Deployment:
+    def deployed(stage: Stage) -> Stage:
+        if isinstance(stage, FilterStage):
+            own = {field.name: getattr(stage, field.name) for field in fields(stage)}
+            return DeployedFilter(**own, format=filter_format(stage))
+        return plan(stage) if isinstance(stage, QueryStage) else stage
+
+    return Deployment(stack, tuple(map(deployed, stack.stages)))
 
 
-def _check_filter_options(stage: FilterStage, options: BuildOptions) -> None:
-    formats = {options.format, *(entry.format or "auto" for entry in stage.entries)}
-    other = {format.strip().casefold() for format in formats} - {"auto", FILTER_FORMAT}
-    if other or options.evaluator != "auto" or options.max_error is not None:
-        raise InputError(
-            f"rules over time always run as a filter in {FILTER_FORMAT}",
-            hint="leave out --format, --evaluator, --max-error and the queries' `format`",
-        )
-
-
-def _asked_for(stack: Stack, stage: QueryStage, options: BuildOptions) -> tuple[str, str]:
+def _asked_for(stack: Stack, entry: StackQuery, options: BuildOptions) -> tuple[str, str]:
     """Return the format and the evaluator that the user wants for a query, or `auto`."""
-    entry = stage.entry
     likelihoods = [name for name, q in stack.queries.items() if q.query.kind == "likelihood"]
     chosen = options if entry.name in (likelihoods or stack.queries) else BuildOptions()
     return chosen.format if chosen.format != "auto" else entry.format or "auto", chosen.evaluator
@@ -172,11 +187,9 @@ def _plan_of_version_1(stack: Stack, stage: QueryStage, manifest: Manifest) -> Q
     """Version 1 kept the format and the placement. Its rule for the evaluator is frozen here."""
     name = stage.entry.name
     format, fabric = manifest.formats[name], manifest.target.get("fabric", {})
-    wanted, evaluator = _asked_for(stack, stage, manifest.options)
+    wanted, evaluator = _asked_for(stack, stage.entry, manifest.options)
     if evaluator == "auto":
-        walks = manifest.family != "fpga" and not why_no_path(
-            stage.entry.circuit, stage.entry.query
-        )
+        walks = manifest.family != "fpga" and not stage.entry.query.why_no_path(stage.entry.circuit)
         walks &= wanted.strip().casefold() == "auto" or not FORMATS[format].sums
         evaluator = "path" if walks else "sweep"
     in_fabric = name in fabric.get("queries", ())

@@ -62,7 +62,8 @@ def delayed(stack: Stack, outputs: Records) -> Records:
     for path, steps in stack.delays.items():
         answers = at(outputs, path)
         copy_fields(answers[steps:], answers[:-steps].copy())
-        pending = {"status": Status.PENDING, "log_probability": -np.inf, "consistent": MISSING}
+        pending = {"status": Status.PENDING, "log_probability": -np.inf}
+        pending |= {"consistent": MISSING, "assignment": MISSING}
         for name in answers.dtype.names or ():
             answers[name][:steps] = pending.get(name, 0)
     return outputs

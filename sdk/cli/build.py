@@ -52,9 +52,7 @@ def _summarise(manifest: Manifest, folder: Path) -> None:
         print(f"Firmware: {folder / manifest.firmware}")
     for query, number_format in manifest.formats.items():
         bound = manifest.error_bounds[query]
-        error = show_bound(bound) if bound is None else f"error at most {show_bound(bound)} nats"
-        if query in manifest.plans and manifest.plans[query].evaluator == "filter":
-            error = "filtered over time"
+        error = "no bound proved" if bound is None else f"error at most {show_bound(bound)} nats"
         print(f"Query {plain(query)}: {number_format}, {error}")
     if manifest.resources:
         print()

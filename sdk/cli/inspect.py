@@ -29,15 +29,12 @@ def inspect(model: options.OptionalModel = None, as_json: options.Json = False) 
     report: dict[str, Any] = {"model": stack.name}
     if stack.networks:
         report["networks"] = {name: _network(part) for name, part in stack.networks.items()}
-    if filters := [stage.filter for stage in stack.stages if isinstance(stage, FilterStage)]:
-        chains = [chain for each in filters for chain in each.chains]
+    if filters := [stage for stage in stack.stages if isinstance(stage, FilterStage)]:
         report["stream"] = {
             "lag": stack.lag,
-            "states": [chain.states for chain in filters[0].chains],
-            "operations": sum(
-                c.forward.terms + stack.lag * c.backward.terms + c.answer.terms for c in chains
-            ),
-            "state_bytes": sum(4 * each.state_words for each in filters),
+            "states": [chain.states for chain in filters[0].filter.chains],
+            "operations": sum(each.filter.operations for each in filters),
+            "state_bytes": sum(4 * each.filter.layout(each.numbers).words for each in filters),
         }
     elif stack.circuit:
         report |= survey(stack.circuit)

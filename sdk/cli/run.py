@@ -32,8 +32,8 @@ def run(
             "--input",
             "-i",
             metavar="FILE",
-            help="An .npy or .npz file, a table, a picture or a folder of pictures. "
-            "Default: the build's own seeded vectors.",
+            help="An .npy or .npz file, a table, a picture, a sound, an Edge Impulse sample or a "
+            "folder of them. Default: the build's own seeded vectors.",
         ),
     ] = None,
     limit: options.Limit = None,

@@ -68,7 +68,7 @@ def assemble(
     A `draft` takes the rules as they are before fitting, which is enough to wire them.
     """
     # Networks of one file are one object, so that a target stores their weights once.
-    read = functools.cache(reader or _read_network)
+    read = functools.cache(reader or read_network)
     networks = _networks(project, read)
     if not draft:
         check_calibration(project)
@@ -88,7 +88,7 @@ def assemble(
 
 def restore_stack(project: Project) -> Stack:
     """Return the stack of a build's own project. Nothing is decided: it means what it did then."""
-    file, networks = project.symbolic_file, _networks(project, functools.cache(_read_network))
+    file, networks = project.symbolic_file, _networks(project, functools.cache(read_network))
     return _stack(project, networks, ProgramCircuit(read_circuit(file)) if file else None, [])
 
 
@@ -146,7 +146,7 @@ def _networks(project: Project, read: Callable[..., Network]) -> dict[str, Stack
     return {name: _network(project, name, own, read) for name, own in project.networks.items()}
 
 
-def _read_network(path: Path, activations: tuple[Activation, ...]) -> Network:
+def read_network(path: Path, activations: tuple[Activation, ...]) -> Network:
     network = read_tflite(path)
     if not activations:
         return network

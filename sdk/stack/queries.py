@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from typing import Any
 
 from tinynesy.sdk.circuit.circuit import Circuit
 from tinynesy.sdk.circuit.faults import FAULT_RATE, with_faults
 from tinynesy.sdk.circuit.one_of import at_least_one, at_most_one, indicators, with_count
-from tinynesy.sdk.circuit.query import Query
+from tinynesy.sdk.circuit.query import KINDS, Suspects
 from tinynesy.sdk.circuit.temporal.chains import Chain, with_one_of
 from tinynesy.sdk.stack.binding import selector_of
 from tinynesy.sdk.stack.filter_stage import filter_stages
@@ -94,18 +94,33 @@ def _query(
     circuit = narrowed if soft else wiring.circuit
     if section.exclusive and not at_most_one(circuit, pairs):
         raise InputError(f"{place} is exclusive, but two of its outcomes can hold at once")
-    kind, unobserved = section.kind, wiring.unobserved(soft)
-    if kind == "suspect":
-        if not wiring.inputs or project.has_rules_over_time:
-            raise InputError(f"{place}: a suspect query needs outside inputs, and no [stream]")
-        circuit = with_faults(circuit, wiring.input_variables, section.fault_rate or FAULT_RATE)
-        faults = range(len(wiring.circuit.variables), len(circuit.variables))
-        kind, unobserved = "posterior", unobserved.union(faults)
-        pairs, labels = tuple((v, 1) for v in faults), tuple(i.name for i in wiring.inputs)
     chosen = selector.whole_variables(f"{place}.variables", section.variables or [])
-    variables = tuple(item.variable for item in chosen)
-    weighed = soft or bool(wiring.soft_inputs)
-    query = Query(kind, pairs, bool(exclusive), variables, unobserved, weighed)
-    if not project.has_rules_over_time:
-        query = replace(query, log_offset=wiring.log_odds)
+    given: dict[str, Any] = {
+        "unobserved": wiring.unobserved(soft),
+        "soft": soft or bool(wiring.soft_inputs),
+        "weighed": _weighed(wiring, soft),
+        "log_offset": 0.0 if project.has_rules_over_time else wiring.log_odds,
+    }
+    if section.kind != "suspect":
+        variables = tuple(item.variable for item in chosen)
+        kind = KINDS[section.kind]
+        query = kind(outcomes=pairs, exclusive=bool(exclusive), variables=variables, **given)
+    elif wiring.inputs:
+        readings, rate = tuple(wiring.input_variables), section.fault_rate or FAULT_RATE
+        circuit = with_faults(circuit, readings, rate)
+        faults = range(len(wiring.circuit.variables), len(circuit.variables))
+        given["unobserved"] |= set(faults)
+        pairs, labels = tuple((v, 1) for v in faults), tuple(i.name for i in wiring.inputs)
+        query = Suspects(outcomes=pairs, readings=readings, fault_rate=rate, **given)
+    else:
+        raise InputError(f"{place}: a suspect query needs outside inputs")
     return StackQuery(name, query, labels, section.threshold, section.format, soft, circuit)
+
+
+def _weighed(wiring: Wiring, soft_feeds: bool) -> frozenset[int]:
+    """Return the indicators that get soft evidence. An exclusive feed leaves false at 1."""
+    pairs = [(entry.variable, state) for entry in wiring.soft_inputs for state in (0, 1)]
+    for feed in wiring.feeds if soft_feeds else ():
+        pairs += feed.outcomes
+        pairs += () if feed.exclusive else ((v, 1 - state) for v, state in feed.outcomes)
+    return frozenset(indicators(wiring.circuit, pairs))

@@ -6,9 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from tinynesy.sdk.circuit import inference
 from tinynesy.sdk.circuit.circuit import MISSING, Circuit, Soft, States
 from tinynesy.sdk.circuit.formats.plan import Plan
 from tinynesy.sdk.circuit.query import NONE, Query, Status
@@ -17,15 +15,6 @@ from tinynesy.sdk.stack.wiring import Wiring
 
 UNKNOWN = -1
 """The `consistent` flag of a query that could not be answered."""
-
-
-@dataclass(frozen=True)
-class Answer:
-    """A query's exact answer for each sample. Impossible evidence has log-probability -inf."""
-
-    log_probability: NDArray[np.float64]
-    probabilities: NDArray[np.float64] | None = None
-    assignment: States | None = None
 
 
 @dataclass(frozen=True)
@@ -42,6 +31,16 @@ class StackQuery:
     """The wiring's, or one with more variables after those, which get no evidence."""
 
     @property
+    def assigned(self) -> tuple[int, ...]:
+        """The variables of the answer's `assignment`."""
+        return self.query.assigned(self.circuit)
+
+    @property
+    def looks_ahead(self) -> bool:
+        """Whether later steps bear on its answer, so that a lag holds it back."""
+        return bool(self.labels or self.assigned)
+
+    @property
     def is_lone_boolean(self) -> bool:
         """Whether it is the posterior of one outcome, which competes with its own negation."""
         states = [len(self.circuit.variables[v].states) for v, _ in self.query.outcomes]
@@ -52,7 +51,9 @@ class StackQuery:
     ) -> tuple[States, Soft | None]:
         return widened(self.circuit, *wiring.evidence(inputs, outputs, self.soft_feeds))
 
-    def output_fields(self, answer: np.dtype[Any]) -> Fields:
+    @property
+    def output_fields(self) -> Fields:
+        answer = self.query.answer_dtype(self.circuit)
         fields = {name: answer[name] for name in answer.names or ()}
         if self.threshold is not None:
             fields["consistent"] = array(np.int32)
@@ -86,7 +87,7 @@ class QueryStage(Stage):
     def evaluate(self, flow: Flow) -> None:
         query = self.entry.query
         evidence = self.entry.evidence(self.wiring, flow.inputs, flow.outputs)
-        answer = _answer(self.entry.circuit, query, *evidence)
+        answer = query.exact(self.entry.circuit, *evidence)
         log_p = answer.log_probability + query.log_offset
         flow.passed["queries", self.entry.name] = replace(answer, log_probability=log_p)
 
@@ -98,13 +99,12 @@ class PlannedQuery(QueryStage):
     """Answers in its place when an input is missing, if `plan` needs them all."""
 
     @property
-    def error_bound(self) -> float | None:
-        bounds = [plan.error_bound for plan in (self.plan, self.marginal) if plan]
-        return None if None in bounds else max(filter(None, bounds))
+    def error_bound(self) -> float:
+        return max(plan.error_bound for plan in (self.plan, self.marginal) if plan)
 
     @property
     def output_fields(self) -> Fields:
-        return self.entry.output_fields(self.plan.answer_dtype)
+        return self.entry.output_fields
 
     @property
     def placement(self) -> Placement:
@@ -126,21 +126,3 @@ def widened(circuit: Circuit, states: States, soft: Soft | None) -> tuple[States
 
     soft = None if soft is None else padded(soft, circuit.first_indicator[-1], 1)
     return padded(states, len(circuit.variables), MISSING), soft
-
-
-def _answer(circuit: Circuit, query: Query, states: States, soft: Soft | None) -> Answer:
-    if query.kind == "posterior":
-        log_p, marginals = inference.posteriors(circuit, states, soft)
-        first = circuit.first_indicator
-        chosen = marginals[:, [first[variable] + state for variable, state in query.outcomes]]
-        if query.exclusive:
-            total = chosen.sum(axis=1, keepdims=True)
-            chosen = np.divide(chosen, total, out=np.zeros_like(chosen), where=total > 0)
-        return Answer(log_p, probabilities=chosen)
-    if query.kind == "mpe":
-        log_p, assignment = inference.mpe(circuit, states, soft)
-    elif query.kind == "map":
-        log_p, assignment = inference.map_query(circuit, states, query.variables, soft)
-    else:
-        return Answer(inference.log_probability(circuit, states, soft))
-    return Answer(log_p, assignment=assignment)

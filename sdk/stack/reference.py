@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from tinynesy.sdk.stack.query_stage import Answer
+from tinynesy.sdk.circuit.query import Answer
 from tinynesy.sdk.stack.stack import Stack
 from tinynesy.sdk.stack.stage import Flow, Records, run_stages
 

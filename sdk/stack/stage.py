@@ -73,10 +73,6 @@ class Stage(ABC):
     def placement(self) -> Placement:
         return "processor"
 
-    def on_device(self) -> Stage:
-        """Return the stage with a device's rounding, if its own is more exact."""
-        return self
-
     @abstractmethod
     def evaluate(self, flow: Flow) -> None:
         """Fill the stage's outputs for every row, from the inputs and the earlier stages."""

@@ -2,19 +2,22 @@
 
 from __future__ import annotations
 
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from tinynesy.sdk.circuit.algebra.polynomials import ZERO
-from tinynesy.sdk.circuit.algebra.tapes import Graph, Term
-from tinynesy.sdk.circuit.algebra.weighing import Weigher
+from tinynesy.sdk.circuit.algebra.lowering import lower
 from tinynesy.sdk.circuit.circuit import MISSING
-from tinynesy.sdk.circuit.temporal.chains import successors
+from tinynesy.sdk.circuit.evaluators.tape import Tape
+from tinynesy.sdk.circuit.query import Suspects
+from tinynesy.sdk.circuit.temporal.filter import Phase
+from tinynesy.sdk.circuit.temporal.lowering import lower_filter
 from tinynesy.sdk.network.graph import Network, Tensor
-from tinynesy.sdk.network.reader import read_tflite
-from tinynesy.sdk.stack.loading import assemble
+from tinynesy.sdk.network.heads import Activation
+from tinynesy.sdk.stack.filter_stage import FilterStage
+from tinynesy.sdk.stack.loading import assemble, read_network
 from tinynesy.sdk.stack.project import NetworkSection, read_project
 from tinynesy.sdk.stack.stack import Stack
 from tinynesy.sdk.support.errors import InputError, suggest
@@ -23,18 +26,20 @@ from tinynesy.sdk.support.errors import InputError, suggest
 def rules_tape(model: str | Path, query: str, inputs: bool) -> dict[str, Any]:
     """Return plain data, which a saved Keras model can hold.
 
-    The tape's inputs are the feeds' values, then one less each of them, then whether each outside
-    input may be in each of its states. Its results are the outcomes' weights, and their divisor.
+    A chain's `evidence` picks from columns: the feeds' values, then one less each of them, then
+    whether each outside input may be in each of its states, and last 0. A phase's outputs are the
+    next belief, whose last element is the total, and from `answers` on the weights that
+    `quotients` divide. A stack without state is one chain that takes one step.
     """
     stack = _untrained_stack(model)
     if query not in stack.queries:
         raise InputError(f"{stack.name} has no query '{query}'", hint=suggest(query, stack.queries))
     wiring, entry = stack.wiring, stack.queries[query]
     assert wiring
-    if not wiring.feeds or entry.query.kind in ("mpe", "map") or stack.project.has_rules_over_time:
+    if not wiring.feeds or entry.assigned or isinstance(entry.query, Suspects):
         raise InputError(
             f"'{query}' cannot teach a network",
-            hint="that takes a posterior or a likelihood, a [[feeds]] table, and no [stream]",
+            hint="that takes a posterior or a likelihood, and a [[feeds]] table",
         )
     first = wiring.circuit.first_indicator.tolist()
     fed = [
@@ -45,60 +50,70 @@ def rules_tape(model: str | Path, query: str, inputs: bool) -> dict[str, Any]:
     given = list(enumerate(wiring.input_variables)) if inputs else []
     states = [(column, first[v], s) for column, v in given for s in range(first[v + 1] - first[v])]
     places |= {i + s: 2 * len(fed) + at for at, (_, i, s) in enumerate(states)}
-    denied = {
-        indicator
+    places |= {
+        indicator: 2 * len(fed) + len(states)
         for variable in np.flatnonzero(wiring.fixed != MISSING)
         for indicator in range(first[variable], first[variable + 1])
         if indicator != first[variable] + wiring.fixed[variable]
     }
 
-    graph, asked = Graph(), [first[variable] + state for variable, state in entry.query.outcomes]
-    weigher = Weigher(graph, list(places), asked)
-    whole = successors(
-        wiring.circuit, (), weigher.algebra, lambda i: ZERO if i in denied else weigher.leaf(i)
-    )
-    if not whole:
-        raise InputError(f"{stack.name}: the project's evidence is impossible")
-    (total,), shares = weigher.terms([whole[0].factors])
-    joints = [shares[indicator][0] for indicator in asked]
-    results = [*joints, graph.add(joints) if entry.query.exclusive else total]
-    if not asked:
-        results = [Term(total.weight * whole[0].weight, total.node), Term(1.0, 0)]
-    evidence = [term.node for term in weigher.evidence.values()]
-    tape = graph.tape((evidence, []), list(map(graph.node, results)))
+    circuit, every = entry.circuit, frozenset(range(len(first)))
+    asked = replace(entry.query, unobserved=every, soft=True, weighed=frozenset(places))
+    filters = [s for s in stack.stages if isinstance(s, FilterStage) and entry in s.entries]
+    if not filters:
+        observed, outcomes = asked.observed(circuit), asked.asked(circuit)
+        tape = lower(circuit, observed, outcomes, asked.exclusive, False, True)
+        chains = [(observed, [_plain(tape, 1)], 0)]
+        quotients = tuple((0, at, len(outcomes)) for at in range(len(outcomes)))
+    elif filters[0].chains:
+        made = lower_filter(filters[0].chains, circuit, [asked], 0)
+        chains = [(c.indicators, [*map(_answering, c.phases)], c.loop) for c in made.chains]
+        quotients = made.outcomes
+    else:
+        raise InputError(f"{model} is already built", hint="give the project that it came from")
     return {
         "sizes": [len(feed.variables) for feed in wiring.feeds],
         "states": [(column, state) for column, _, state in states],
-        "evidence": list(places.values()),
-        "runs": [
-            (run.sources.tolist(), None if run.weights is None else run.weights.tolist())
-            for run in tape.runs
+        "over_time": bool(filters),
+        "chains": [
+            {"evidence": [places[i] for i in indicators], "phases": phases, "loop": loop}
+            for indicators, phases, loop in chains
         ],
-        "results": list(tape.results),
+        "quotients": quotients,
         "labels": list(entry.labels),
     }
 
 
+def _answering(phase: Phase) -> dict[str, Any]:
+    """With no lag, what a step keeps is its answers."""
+    belief, kept = phase.forward.outputs[: phase.results], phase.forward.outputs[phase.results :]
+    answers = ((0, *kept)[slot] for slot in phase.answer.outputs)
+    return _plain(replace(phase.forward, outputs=(*belief, *answers)), phase.results)
+
+
+def _plain(tape: Tape, answers: int) -> dict[str, Any]:
+    return asdict(tape) | {"answers": answers}
+
+
 def _untrained_stack(model: str | Path) -> Stack:
-    """The networks may not exist yet, and only the sizes of their outputs matter here."""
+    """Of a network that does not exist yet, only the size of its output matters here."""
     project = read_project(model)
-    networks, sizes = {}, {}
+    networks, sizes = dict(project.networks), {}
     for name, section in project.networks.items():
-        networks[name] = NetworkSection(file=name, classes=section.classes)
-        if (path := project.file(section.file)).exists():
-            network = read_tflite(path)
-            sizes[project.file(name)] = [network.tensors[i].size for i in network.outputs]
-        elif section.classes:
-            sizes[project.file(name)] = [len(section.classes)]
-        else:
+        if project.file(section.file).exists():
+            continue
+        if not section.classes:
             raise InputError(
                 f"{project.path}: networks.{name}: {section.file} does not exist yet",
                 hint="list the network's `classes`, so that its outputs are known",
             )
+        networks[name] = NetworkSection(file=name, classes=section.classes)
+        sizes[project.file(name)] = len(section.classes)
 
-    def stand_in(path: Path, _activations: object) -> Network:
-        shapes = [(1, size) for size in (1, *sizes[path])]
-        tensors = tuple(Tensor("", shape, np.dtype(np.float32), 1, 0) for shape in shapes)
-        return Network(tensors, (), (0,), tuple(range(1, len(tensors))))
+    def read(path: Path, activations: tuple[Activation, ...]) -> Network:
+        if path not in sizes:
+            return read_network(path, activations)
+        tensors = (Tensor("", (1, size), np.dtype(np.float32), 1, 0) for size in (1, sizes[path]))
+        return Network(tuple(tensors), (), (0,), (1,))
 
-    return assemble(project.model_copy(update={"networks": networks}), draft=True, reader=stand_in)
+    return assemble(project.model_copy(update={"networks": networks}), draft=True, reader=read)

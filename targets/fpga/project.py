@@ -175,7 +175,6 @@ def _answer_code(job: Job, plan: Plan, queries: list[str]) -> dict[str, str]:
         macros={
             "NESY_VARIABLE_COUNT": len(plan.circuit.variables),
             "NESY_COMPLETE": 1,
-            "NESY_SUMMING": 0,
             "NESY_LOG_OFFSET": f"INT64_C({plan.log_offset})",
             **plan.numbers.macros(),
         },

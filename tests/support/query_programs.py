@@ -21,7 +21,7 @@ class QueryProgram:
             code = emit_query(plan, f"q{index}")
             code.write(folder)
             includes.append(f'#include "q{index}.h"')
-            sizes = len(plan.circuit.variables), plan.tape.indicators, code.arena_bytes
+            sizes = len(plan.circuit.variables), plan.circuit.first_indicator[-1], code.arena_bytes
             entries.append(f"X({index}, q{index}, {', '.join(map(str, sizes))})")
         listing = "\n".join([*includes, "#define QUERIES(X) " + " ".join(entries), ""])
         (folder / "queries.h").write_text(listing)

@@ -1,1 +1,1 @@
-"""Sums of products with the constants folded away, for work that is repeated on new evidence."""
+"""From circuits to tapes: folding constants, sharing work, and taking derivatives."""

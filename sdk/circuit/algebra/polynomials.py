@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
 
@@ -29,7 +29,7 @@ class Polynomial(NamedTuple):
 class Factor:
     """A symbol, or a sum of terms whose weights add up to 1."""
 
-    symbols: frozenset[Hashable]
+    symbol: Hashable = None
     terms: tuple[Polynomial, ...] = ()
 
 
@@ -51,7 +51,7 @@ class Algebra:
         self._numbers: dict[Hashable, int] = {}
 
     def symbol(self, name: Hashable) -> Polynomial:
-        return Polynomial(1.0, (self._number(("symbol", name), Factor(frozenset([name]))),))
+        return Polynomial(1.0, (self._number(("symbol", name), Factor(name)),))
 
     def sum(self, terms: Iterable[Polynomial]) -> Polynomial:
         """Factors that all the terms have are taken out of the sum."""
@@ -66,38 +66,9 @@ class Algebra:
             rest = expanded
         total = math.fsum(term.weight for term in rest)
         shares = tuple(Polynomial(weight / total, factors) for weight, factors in rest)
-        symbols = (self.factors[factor].symbols for term in shares for factor in term.factors)
-        key = tuple((f"{weight:.11e}", factors) for weight, factors in shares)
-        number = self._number(key, Factor(frozenset().union(*symbols), shares))
+        key = tuple((f"{weight:.13g}", factors) for weight, factors in shares)
+        number = self._number(key, Factor(terms=shares))
         return Polynomial(total, tuple(sorted([*common, number])))
-
-    def without(self, symbols: frozenset[Hashable]) -> Callable[[Polynomial], Polynomial]:
-        """Return a function that sets these symbols to 1."""
-        known: dict[int, Polynomial] = {}
-
-        def rewritten(polynomial: Polynomial) -> Polynomial:
-            parts = (known.get(f, Polynomial(1.0, (f,))) for f in polynomial.factors)
-            return product([Polynomial(polynomial.weight), *parts])
-
-        for number, factor in enumerate(list(self.factors)):
-            if not symbols.isdisjoint(factor.symbols):
-                known[number] = self.sum(map(rewritten, factor.terms)) if factor.terms else ONE
-        return rewritten
-
-    def having(self, symbol: Hashable) -> Callable[[Polynomial], Polynomial]:
-        """Return a function that keeps the terms in which a symbol occurs."""
-        known: dict[int, Polynomial] = {}
-
-        def kept(polynomial: Polynomial) -> Polynomial:
-            if known.keys().isdisjoint(polynomial.factors):
-                return ZERO
-            parts = (known.get(f, Polynomial(1.0, (f,))) for f in polynomial.factors)
-            return product([Polynomial(polynomial.weight), *parts])
-
-        for number, factor in enumerate(list(self.factors)):
-            if symbol in factor.symbols:
-                known[number] = self.sum(map(kept, factor.terms)) if factor.terms else ONE
-        return kept
 
     def _expand(self, term: Polynomial) -> Iterable[Polynomial]:
         """A product of several sums stays as it is, since its terms would multiply."""

@@ -11,8 +11,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from tinynesy.sdk.circuit.arrays import Indices
 from tinynesy.sdk.circuit.circuit import States
-from tinynesy.sdk.circuit.evaluators.tape import NONE, Indices
+
+NONE = -1
 
 
 class Action(IntEnum):

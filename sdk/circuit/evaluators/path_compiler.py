@@ -14,8 +14,7 @@ from itertools import islice, pairwise
 from typing import NamedTuple, TypeAlias
 
 from tinynesy.sdk.circuit.circuit import Circuit, Kind
-from tinynesy.sdk.circuit.evaluators.path import DONE, FAIL, Action, Link, Paths, Step
-from tinynesy.sdk.circuit.evaluators.tape import NONE
+from tinynesy.sdk.circuit.evaluators.path import DONE, FAIL, NONE, Action, Link, Paths, Step
 
 MAX_INLINED = 8
 """A product of up to this many factors is merged into its parents, where guards see its leaves."""

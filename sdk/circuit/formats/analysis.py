@@ -1,4 +1,4 @@
-"""What holds for every input: the range of a circuit's values, and their rounding error.
+"""What holds for every input: the range of a tape's values, and their rounding error.
 
 Each result is one sweep in an arithmetic of bounds. All of it is in natural logarithms, because
 the values themselves can lie far outside float64's range.
@@ -9,18 +9,16 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
 
+from tinynesy.sdk.circuit.algebra.lowering import lower
+from tinynesy.sdk.circuit.arrays import Floats, log
 from tinynesy.sdk.circuit.circuit import Circuit, States
-from tinynesy.sdk.circuit.evaluators.sweep import Arithmetic, Values, best_assignment, sweep
-from tinynesy.sdk.circuit.evaluators.tape import Tape, lower
+from tinynesy.sdk.circuit.evaluators.sweep import Arithmetic, Values, sweep, trace
+from tinynesy.sdk.circuit.evaluators.tape import Tape
 
-Floats: TypeAlias = NDArray[np.float64]
-
-_INEXACT = 1e-300
+INEXACT = 1e-300
 """An error too small to count, which marks a value as one that is not exactly 1."""
 
 
@@ -43,38 +41,36 @@ class Span:
     high: float
 
 
-def log_weights(circuit: Circuit) -> Floats:
-    with np.errstate(divide="ignore"):
-        return np.log(circuit.weight)
-
-
 def rarest(circuit: Circuit) -> Rarest:
-    tape, arithmetic, surprise = lower(circuit), _Logs(), -log_weights(circuit)
-    values = sweep(tape, arithmetic, surprise, np.zeros((tape.indicators, 1)))
-    assignment = best_assignment(circuit, tape, arithmetic, surprise, values)
-    return Rarest(0.0 - float(values[tape.outputs[0], 0]), assignment[0])
+    variable = circuit.indicator_variable
+    tape, arithmetic = lower(circuit, tuple(range(len(variable))), (), False, False, False), _Logs()
+    surprise = -log(tape.weights)
+    values = sweep(tape, arithmetic, surprise, np.zeros((len(variable), 1)))
+    (reached,) = trace(tape, arithmetic, surprise, values, tape.outputs[0])[:, 0].nonzero()
+    assignment = np.zeros(len(circuit.variables), np.int8)
+    assignment[variable[reached]] = reached - circuit.first_indicator[variable[reached]]
+    return Rarest(0.0 - float(values[tape.outputs[0], 0]), assignment)
 
 
 @dataclass(frozen=True, eq=False)
 class Computation:
     """A tape, and all that bears on the values that it meets."""
 
-    circuit: Circuit
     tape: Tape
-    summing: bool
-    """Whether both terms of a sum can count. If not, a result is one product of weights."""
-    soft_range: tuple[float, float] | None
+    summing: bool = True
+    """Whether two terms of a sum can count. If not, a result is one product of weights."""
+    soft_range: tuple[float, float] | None = None
     """The least and the greatest soft evidence, if there is any. It may also be 0 or 1."""
 
     @cached_property
     def span(self) -> Span:
         """The range of every weight and intermediate value, whether or not its node is active."""
-        return self.span_of(log_weights(self.circuit))
+        return self.span_of(log(self.tape.weights))
 
     def span_of(self, logs: Floats, slip: float = 0.0) -> Span:
         """The same for other weights, each of which may bring a further error of `slip`."""
         least, greatest = self.soft_range or (1, 1)
-        down, up = -logs, logs
+        down, up = np.where(logs > -np.inf, -logs, -np.inf), logs
         if not self.summing:
             # With no credit for a weight that pulls the other way, any order of factors is safe.
             down, up = np.maximum(down, 0), np.maximum(up, 0)
@@ -83,15 +79,16 @@ class Computation:
             self._peak(_Logs(self.summing), up + slip, math.log(max(greatest, 1))),
         )
 
-    def drift(self, weight_errors: Floats, rounding: float) -> float:
-        """Bound the error of any value, when each operation may be off by `rounding` nats."""
-        arithmetic = _Errors(rounding, self.summing)
-        inputs = np.full((self.tape.indicators, 1), _INEXACT if self.soft_range else 0.0)
-        values = sweep(self.tape, arithmetic, weight_errors + _INEXACT, inputs)
-        return float(values[self.tape.outputs].max())
+    def drift(self, weight_errors: Floats, rounding: float, inputs: Floats | None = None) -> Floats:
+        """Bound each output's error, when an operation may be off by `rounding` nats."""
+        if inputs is None:
+            inputs = np.full(sum(self.tape.inputs), INEXACT if self.soft_range else 0.0)
+        errors = np.where(self.tape.weights == 1, 0, weight_errors + INEXACT)
+        values = sweep(self.tape, _Errors(rounding, self.summing), errors, inputs[:, None])
+        return values[list(self.tape.outputs), 0]
 
     def _peak(self, arithmetic: _Logs, weights: Floats, leaf: float) -> float:
-        values = sweep(self.tape, arithmetic, weights, np.full((self.tape.indicators, 1), leaf))
+        values = sweep(self.tape, arithmetic, weights, np.full((sum(self.tape.inputs), 1), leaf))
         return max(arithmetic.peak, float(values.max()))
 
 
@@ -115,8 +112,8 @@ class _Logs(Arithmetic):
         self.peak = max(self.peak, float(left.max()), float(product.max()))
         return product
 
-    def add(self, left: Values, right: Values) -> Values:
-        total: Values = np.logaddexp(left, right) if self.summing else np.maximum(left, right)
+    def total(self, terms: Values) -> Values:
+        total: Values = (np.logaddexp if self.summing else np.maximum).reduce(terms, axis=1)
         return total
 
 
@@ -139,6 +136,6 @@ class _Errors(Arithmetic):
         error: Values = left + right + self.rounding * ((left > 0) & (right > 0))
         return error
 
-    def add(self, left: Values, right: Values) -> Values:
-        error: Values = np.maximum(left, right) + self.rounding * self.summing
+    def total(self, terms: Values) -> Values:
+        error: Values = terms.max(axis=1) + self.rounding * self.summing * (terms.shape[1] - 1)
         return error

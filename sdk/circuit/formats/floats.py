@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import bisect
+import functools
 import math
 from dataclasses import dataclass
 from typing import Any, ClassVar
@@ -10,9 +11,10 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import NDArray
 
+from tinynesy.sdk.circuit.arrays import Floats
 from tinynesy.sdk.circuit.circuit import Circuit
 from tinynesy.sdk.circuit.evaluators.sweep import Values
-from tinynesy.sdk.circuit.formats.analysis import Computation, Floats, Span, rarest
+from tinynesy.sdk.circuit.formats.analysis import Computation, Span, rarest
 from tinynesy.sdk.circuit.formats.number_format import NumberFormat
 from tinynesy.sdk.circuit.formats.scaling import Scaled, scale_uniformly
 from tinynesy.sdk.support.errors import InputError
@@ -49,9 +51,15 @@ class _Float(NumberFormat):
         product: Values = left * right
         return product
 
-    def add(self, left: Values, right: Values) -> Values:
-        total: Values = left + right
+    def total(self, terms: Values) -> Values:
+        total: Values = functools.reduce(np.add, terms.swapaxes(0, 1))
         return total
+
+    @classmethod
+    def _room(cls, computation: Computation) -> float:
+        """Return how far rounding could move a value, in nats."""
+        errors = np.full_like(computation.tape.weights, cls.rounding)
+        return float(computation.drift(errors, cls.rounding).max())
 
     @classmethod
     def holds(cls, span: Span) -> bool:
@@ -68,13 +76,20 @@ class Float64(_Float):
 
     flush: bool = False
     """Subnormal numbers become zero, as in the fabric's operators."""
+    least_exponent: int = 0
+    """If values can underflow, a result under 2^(this - 1023) is out of range."""
+
+    @property
+    def may_underflow(self) -> bool:
+        return self.least_exponent > 0
 
     @classmethod
     def fit(cls, computation: Computation, on_fabric: bool = False) -> NumberFormat:
-        return cls(flush=on_fabric)
-
-    def covers(self, span: Span) -> bool:
-        return self.holds(span)
+        """An underflow loses under 2^-1022, which later factors raise by `span.high` at most."""
+        span = computation.span
+        if span.low > cls.limits().low + 1:
+            return cls(flush=on_fabric)
+        return cls(flush=on_fabric, least_exponent=min(2046, 80 + round(span.high / math.log(2))))
 
     def encode(self, weights: Floats) -> NDArray[Any]:
         return self._flushed(weights)
@@ -91,6 +106,12 @@ class Float64(_Float):
 
     def overflowed(self, values: Values) -> NDArray[np.bool_]:
         return ~np.isfinite(values)
+
+    def underflowed(self, roots: Values) -> NDArray[np.bool_]:
+        return np.asarray(self.rank(roots) >> 52 < self.least_exponent)
+
+    def macros(self) -> dict[str, int]:
+        return {"NESY_LEAST_ROOT_EXPONENT": self.least_exponent}
 
     def _flushed(self, values: Values) -> Values:
         return np.where(values < np.finfo(np.float64).tiny, 0.0, values) if self.flush else values
@@ -113,9 +134,7 @@ class Uniform32(_Float):
 
     @classmethod
     def fit(cls, computation: Computation, on_fabric: bool = False) -> NumberFormat:
-        room = computation.drift(
-            np.full_like(computation.circuit.weight, cls.rounding), cls.rounding
-        )
+        room = cls._room(computation)
         cls._check(Span(computation.span.low - room, computation.span.high + room))
         return cls()
 
@@ -137,7 +156,7 @@ class _Rooted(_Float):
     @classmethod
     def fit(cls, computation: Computation, on_fabric: bool = False) -> NumberFormat:
         """Take the least n for which no value leaves the normal numbers, after rounding."""
-        span, limits, weights = computation.span, cls.limits(), computation.circuit.weight
+        span, limits, weights = computation.span, cls.limits(), computation.tape.weights
 
         def index(room: float) -> int:
             ratios = span.low / (limits.low + room), span.high / (limits.high - room)
@@ -148,7 +167,7 @@ class _Rooted(_Float):
             logs = numbers.stored_log(numbers.encode(weights))
             return cls.holds(computation.span_of(logs, cls.rounding))
 
-        room = computation.drift(np.full_like(weights, cls.rounding), cls.rounding)
+        room = cls._room(computation)
         if room > -limits.low / 2:
             raise InputError("a path has so many weights that rounding alone could underflow")
         doubtful = range(index(0), index(room))

@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from tinynesy.sdk.circuit.arrays import Floats
 from tinynesy.sdk.circuit.circuit import Circuit
 from tinynesy.sdk.circuit.evaluators.sweep import Values
 from tinynesy.sdk.circuit.formats import logarithm
-from tinynesy.sdk.circuit.formats.analysis import Computation, Floats, log_weights
+from tinynesy.sdk.circuit.formats.analysis import Computation
 from tinynesy.sdk.circuit.formats.number_format import NumberFormat
 from tinynesy.sdk.circuit.formats.scaling import Scaled, cap_weights
 
@@ -44,8 +45,8 @@ class Log16(NumberFormat):
     @classmethod
     def fit(cls, computation: Computation, on_fabric: bool = False) -> NumberFormat:
         """Take the finest step at which each weight fits 16 bits, and each path the accumulator."""
-        weights = computation.circuit.weight
-        costliest = -log_weights(computation.circuit)[weights > 0].min(initial=0)
+        weights = computation.tape.weights
+        costliest = -np.log(weights).min(initial=0)
         bits = next(
             bits
             for bits in range(MAX_FRACTION_BITS, -1, -1)

@@ -51,9 +51,13 @@ def to_float32(fixed: NDArray[np.int64]) -> NDArray[np.float32]:
 
 
 def probability(part: Split, whole: Split) -> NDArray[np.float32]:
-    """Return part / whole, at most 1. It is 0 below 2^-100, and where either is 0."""
-    quotient = (part.significand >> 8 << 24) // np.maximum(whole.significand >> 8, 1)
+    """Return part / whole, at most 1. It is 0 below 2^-100, and where either is 0.
+
+    The reciprocal is rounded up, so that a part that is the whole gives exactly 1.
+    """
+    reciprocal = -(-(1 << 47) // np.maximum(whole.significand >> 8, 1))
+    product = (part.significand >> 8).astype(np.float32) * reciprocal.astype(np.float32)
     exponent = part.exponent - whole.exponent
-    scaled = np.ldexp(quotient.astype(np.float32), (exponent.clip(-100, 1) - 24).astype(np.int32))
+    scaled = np.ldexp(product, (exponent.clip(-100, 1) - 47).astype(np.int32))
     negligible = (exponent < -100) | (whole.significand == 0)
     return np.where(negligible, np.float32(0), np.minimum(scaled, np.float32(1)))

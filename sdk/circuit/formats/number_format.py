@@ -9,10 +9,11 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import NDArray
 
+from tinynesy.sdk.circuit.arrays import Floats, log
 from tinynesy.sdk.circuit.circuit import Circuit
 from tinynesy.sdk.circuit.evaluators.sweep import Arithmetic, Values
 from tinynesy.sdk.circuit.formats import logarithm
-from tinynesy.sdk.circuit.formats.analysis import Computation, Floats, Span
+from tinynesy.sdk.circuit.formats.analysis import Computation
 from tinynesy.sdk.circuit.formats.scaling import Scaled
 
 
@@ -27,10 +28,19 @@ class NumberFormat(Arithmetic):
     """Whether it can add two terms that are not zero, which marginals need."""
     takes_soft: ClassVar[bool] = False
     in_fabric: ClassVar[bool] = False
+    folds: ClassVar[bool] = False
+    """Whether it has the range for a tape whose constants are multiplied together beforehand."""
+    has_plain: ClassVar[bool] = False
+    """Whether plain floats give the same bits while nothing comes near underflow."""
     rounding: ClassVar[float]
     """The most that one operation is off by, in nats."""
 
     root_index: int = 1
+
+    @property
+    def may_underflow(self) -> bool:
+        """Whether some inputs get no answer, because their probability is out of its range."""
+        return False
 
     @classmethod
     def rescale(cls, circuit: Circuit) -> Scaled:
@@ -42,10 +52,6 @@ class NumberFormat(Arithmetic):
         """Choose the parameters, or raise InputError with the reason as a clause."""
         return cls()
 
-    def covers(self, span: Span) -> bool:
-        """Say whether values that `fit` did not rule out are all in range."""
-        return True
-
     @abstractmethod
     def encode(self, weights: Floats) -> NDArray[Any]:
         """Return weights as a device stores them."""
@@ -55,8 +61,12 @@ class NumberFormat(Arithmetic):
         return stored
 
     def stored_log(self, stored: NDArray[Any]) -> Floats:
-        with np.errstate(divide="ignore"):
-            return np.log(stored.astype(np.float64))
+        return log(stored.astype(np.float64))
+
+    def weight_errors(self, weights: Floats) -> Floats:
+        """Return how far each stored weight is from its root, in nats."""
+        weights = np.where(weights > 0, weights, 1)
+        return np.abs(self.stored_log(self.encode(weights)) - np.log(weights) / self.root_index)
 
     def split(self, values: Values) -> logarithm.Split:
         return logarithm.split(values)
@@ -67,6 +77,10 @@ class NumberFormat(Arithmetic):
 
     def overflowed(self, values: Values) -> NDArray[np.bool_]:
         return np.zeros(values.shape, bool)
+
+    def underflowed(self, roots: Values) -> NDArray[np.bool_]:
+        """Say which results are so small that an underflow may have changed them."""
+        return np.zeros(roots.shape, bool)
 
     def for_c(self, stored: NDArray[Any]) -> NDArray[Any]:
         """Return stored weights in a type that C99 has, as the header's `nesy_load` takes them."""

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -14,12 +15,12 @@ from numpy.typing import NDArray
 from tinynesy.sdk.circuit.circuit import MISSING, Circuit, Soft, States
 from tinynesy.sdk.circuit.evaluators.path import Paths
 from tinynesy.sdk.circuit.evaluators.path_compiler import compile_paths
-from tinynesy.sdk.circuit.evaluators.sweep import Values, best_assignment, leaves, sweep
+from tinynesy.sdk.circuit.evaluators.sweep import Values, sweep, trace
 from tinynesy.sdk.circuit.evaluators.tape import Tape
 from tinynesy.sdk.circuit.formats import logarithm
 from tinynesy.sdk.circuit.formats.analysis import Computation
 from tinynesy.sdk.circuit.formats.number_format import NumberFormat
-from tinynesy.sdk.circuit.query import Query, Status
+from tinynesy.sdk.circuit.query import Map, Mpe, Posterior, Query, Status
 from tinynesy.sdk.support.errors import InputError
 
 BATCH_VALUES = 1 << 21
@@ -32,20 +33,22 @@ class Plan:
     """How a device answers one query. `evaluate` gives the same bytes as the generated C."""
 
     circuit: Circuit
+    scaled: Circuit
+    """The same, with its weights as the format has rescaled them."""
     query: Query
     numbers: NumberFormat
     evaluator: str
+    observed: tuple[int, ...]
+    """The indicators that are the tape's inputs."""
     computation: Computation
-    weights: NDArray[Any]
-    """The weight of each of the circuit's edges, as the device stores it."""
     log_offset: int
     """What undoes a rescaling of the weights, added to the logarithm. In units of 2^-31 nats."""
     complete: bool
     """Whether a missing input is an error."""
     on_fabric: bool
     """Whether FPGA logic answers the query, and not a processor."""
-    error_bound: float | None
-    """The worst error of `log_probability` over all inputs, in nats. None if it can underflow."""
+    error_bound: float
+    """The worst error of `log_probability` over all inputs that get an answer, in nats."""
 
     @property
     def format(self) -> str:
@@ -60,13 +63,23 @@ class Plan:
         return self.computation.tape
 
     @cached_property
+    def weights(self) -> NDArray[Any]:
+        """The tape's, as the device stores them."""
+        return self.numbers.encode(self.tape.weights)
+
+    @cached_property
+    def edge_weights(self) -> NDArray[Any]:
+        """The same for each of the circuit's edges. Last is 1, for a step that has no edge."""
+        return self.numbers.encode(np.append(self.scaled.weight, 1))
+
+    @cached_property
     def paths(self) -> Paths | None:
         """The tables of the `path` evaluator."""
-        return compile_paths(self.computation.circuit) if self.evaluator == "path" else None
+        return compile_paths(self.scaled) if self.evaluator == "path" else None
 
     @cached_property
     def answer_dtype(self) -> np.dtype[np.void]:
-        return answer_dtype(self.circuit, self.query)
+        return self.query.answer_dtype(self.circuit)
 
     def evaluate(self, states: States, soft: Soft | None = None) -> NDArray[np.void]:
         return _evaluate(self, states, soft)
@@ -81,65 +94,72 @@ class Plan:
         return np.where(possible, logs, np.float32(-np.inf))
 
 
-def show_bound(bound: float | None) -> str:
+def show_bound(bound: float | None, absent: str = "can underflow") -> str:
     """Return a bound with two digits, rounded up so that it still holds."""
     if bound is None:
-        return "can underflow"
+        return absent
     step = 10 ** (math.floor(math.log10(bound)) - 1)
     return f"{math.ceil(bound / step) * step:.2g}"
 
 
-def answer_dtype(circuit: Circuit, query: Query) -> np.dtype[np.void]:
-    fields: list[Any] = [("status", np.int32), ("log_probability", np.float32)]
-    if query.kind == "posterior":
-        fields += [("best", np.int32), ("probabilities", np.float32, (len(query.outcomes),))]
-    elif query.kind in ("mpe", "map"):
-        assigned = query.variables if query.kind == "map" else circuit.variables
-        fields += [("assignment", np.int8, (len(assigned),))]
-    return np.dtype(fields, align=True)
+def observe(
+    circuit: Circuit, observed: Sequence[int], states: States, soft: Soft | None
+) -> tuple[NDArray[np.float32], NDArray[np.bool_]]:
+    """Return the evidence on these indicators as `[indicator, row]`, and the rows where it is bad:
+    a state that does not exist, or a factor that is negative or not finite.
+    """
+    chosen = np.array(observed, np.intp)
+    variable, first = circuit.indicator_variable[chosen], circuit.first_indicator
+    given = states.T[variable]
+    allowed = (given == (chosen - first[variable])[:, None]) | (given == MISSING)
+    factors = np.where(allowed, 1 if soft is None else soft.T[chosen], 0).astype(np.float32)
+    bad = (given < MISSING) | (given >= np.diff(first)[variable, None])
+    bad |= ~((factors >= 0) & np.isfinite(factors))
+    return np.abs(factors), np.asarray(bad.any(axis=0))
 
 
 def _evaluate(plan: Plan, states: States, soft: Soft | None) -> NDArray[np.void]:
     states, soft = _checked(plan, states, soft)
     answers = np.zeros(len(states), plan.answer_dtype)
-    answers["status"], answers["log_probability"] = _status(plan, states, soft), -np.inf
-    if plan.query.kind in ("mpe", "map"):
+    bad = observe(plan.circuit, plan.observed, states, soft)[1]
+    missing = (states == MISSING).any(axis=1) & plan.complete
+    answers["status"] = np.select([bad, missing], [Status.BAD_STATE, Status.MISSING_INPUT])
+    answers["log_probability"] = -np.inf
+    if plan.query.assigned(plan.circuit):
         answers["assignment"] = MISSING
-    answer = {"posterior": _posterior, "mpe": _mpe, "map": _map}.get(plan.query.kind, _probability)
     valid = np.flatnonzero(answers["status"] == Status.OK)
     searched = math.prod(len(plan.circuit.variables[v].states) for v in plan.query.variables)
-    width = max(searched * states.shape[1], 0 if plan.paths else plan.tape.slots)
+    width = max(searched * states.shape[1], 0 if plan.paths else plan.tape.slots + plan.tape.terms)
     # float64 may leave its range, exactly as it does on the device.
     with np.errstate(all="ignore"):
         for batch in _batches(len(valid), width):
             rows = valid[batch]
-            root, fields = answer(plan, states[rows], None if soft is None else soft[rows])
+            factors = None if soft is None else soft[rows]
+            root, fields = _answer(plan.query, plan, states[rows], factors)
             fields["log_probability"] = plan.to_log(root)
-            overflowed, possible = (
-                plan.numbers.overflowed(root),
-                fields["log_probability"] > -np.inf,
-            )
+            lost = plan.numbers.overflowed(root) | plan.numbers.underflowed(root)
+            possible = fields["log_probability"] > -np.inf
             answers["status"][rows[~possible]] = Status.IMPOSSIBLE
-            answers["status"][rows[overflowed]] = Status.BAD_STATE
+            answers["status"][rows[lost]] = Status.BAD_STATE
             for name, values in fields.items():
-                answers[name][rows[possible & ~overflowed]] = values[possible & ~overflowed]
+                answers[name][rows[possible & ~lost]] = values[possible & ~lost]
     return answers
 
 
 def _raw(plan: Plan, states: States, soft: Soft | None = None) -> Values:
     roots = np.empty(len(states), plan.numbers.one.dtype)
-    for rows in _batches(len(states), plan.tape.slots):
+    for rows in _batches(len(states), plan.tape.slots + plan.tape.terms):
         values = _sweep(plan, states[rows], None if soft is None else soft[rows])
         roots[rows] = values[plan.tape.outputs[0]]
     return roots
 
 
-def _probability(plan: Plan, states: States, soft: Soft | None) -> tuple[Values, _Fields]:
+@functools.singledispatch
+def _answer(_query: Query, plan: Plan, states: States, soft: Soft | None) -> tuple[Values, _Fields]:
+    """Return the root, and the members of the answer that its kind adds."""
     if plan.paths is None:
         return _raw(plan, states, soft), {}
-    numbers = plan.numbers
-    # Padding is the edge -1, and so weighs 1.
-    weights = np.append(numbers.load(plan.weights), numbers.one)
+    numbers, weights = plan.numbers, plan.numbers.load(plan.edge_weights)
     possible, edges = plan.paths.active_edges(states)
     product = np.where(possible, numbers.one, numbers.zero)
     for edge in edges:
@@ -147,28 +167,35 @@ def _probability(plan: Plan, states: States, soft: Soft | None) -> tuple[Values,
     return product, {}
 
 
-def _posterior(plan: Plan, states: States, soft: Soft | None) -> tuple[Values, _Fields]:
-    numbers, outputs = plan.numbers, _sweep(plan, states, soft)[plan.tape.outputs]
+@_answer.register
+def _(_query: Posterior, plan: Plan, states: States, soft: Soft | None) -> tuple[Values, _Fields]:
+    numbers, outputs = plan.numbers, _sweep(plan, states, soft)[list(plan.tape.outputs)]
     root, joints, total = outputs[0], outputs[1:-1], outputs[-1]
     if (overflowed := numbers.overflowed(outputs).any(axis=0)).any():
         root = np.where(overflowed, np.inf, root)
     probabilities = logarithm.probability(numbers.split(joints), numbers.split(total))
-    return root, {"probabilities": probabilities.T, "best": numbers.rank(joints).argmax(axis=0)}
+    return root, {"probabilities": probabilities.T, "best": probabilities.argmax(axis=0)}
 
 
-def _mpe(plan: Plan, states: States, soft: Soft | None) -> tuple[Values, _Fields]:
+@_answer.register
+def _(_query: Mpe, plan: Plan, states: States, soft: Soft | None) -> tuple[Values, _Fields]:
     values, weights = _sweep(plan, states, soft), plan.numbers.load(plan.weights)
-    assignment = best_assignment(plan.circuit, plan.tape, plan.numbers, weights, values)
-    return values[plan.tape.outputs[0]], {"assignment": assignment}
+    root, circuit = plan.tape.outputs[0], plan.circuit
+    indicator, row = trace(plan.tape, plan.numbers, weights, values, root).nonzero()
+    variable = circuit.indicator_variable[indicator]
+    assignment = np.full(states.shape, MISSING, np.int8)
+    assignment[row, variable] = indicator - circuit.first_indicator[variable]
+    return values[root], {"assignment": assignment}
 
 
-def _map(plan: Plan, states: States, soft: Soft | None) -> tuple[Values, _Fields]:
+@_answer.register
+def _(query: Map, plan: Plan, states: States, soft: Soft | None) -> tuple[Values, _Fields]:
     """Try every possible assignment. The C prunes, and finds the same one: the first best."""
     numbers, origin = plan.numbers, np.arange(len(states))
     best = _raw(plan, states, soft)
-    assignment = np.full((len(states), len(plan.query.variables)), MISSING, np.int8)
+    assignment = np.full((len(states), len(query.variables)), MISSING, np.int8)
     values = best
-    for variable in plan.query.variables:
+    for variable in query.variables:
         live = (numbers.rank(values) > numbers.rank(numbers.zero)) & ~numbers.overflowed(values)
         given = states[:, variable, None]
         count = len(plan.circuit.variables[variable].states)
@@ -180,22 +207,14 @@ def _map(plan: Plan, states: States, soft: Soft | None) -> tuple[Values, _Fields
     rows, first = np.unique(origin[order], return_index=True)
     best = np.where(numbers.overflowed(best), best, numbers.zero)
     best[rows] = values[order[first]]
-    assignment[rows] = states[order[first]][:, plan.query.variables]
+    assignment[rows] = states[order[first]][:, query.variables]
     return best, {"assignment": assignment}
 
 
 def _sweep(plan: Plan, states: States, soft: Soft | None) -> Values:
-    numbers = plan.numbers
-    inputs = leaves(plan.circuit, numbers, states, None if soft is None else numbers.load(soft))
-    return sweep(plan.tape, numbers, numbers.load(plan.weights), inputs, plan.query.kind == "mpe")
-
-
-def _status(plan: Plan, states: States, soft: Soft | None) -> NDArray[np.int64]:
-    bad = ((states < MISSING) | (states >= np.diff(plan.circuit.first_indicator))).any(axis=1)
-    if soft is not None:
-        bad |= ~((soft >= 0) & np.isfinite(soft)).all(axis=1)
-    missing = (states == MISSING).any(axis=1) & plan.complete
-    return np.select([bad, missing], [Status.BAD_STATE, Status.MISSING_INPUT], Status.OK)
+    numbers, (factors, _) = plan.numbers, observe(plan.circuit, plan.observed, states, soft)
+    inputs = np.where(factors, numbers.one, numbers.zero) if soft is None else numbers.load(factors)
+    return sweep(plan.tape, numbers, numbers.load(plan.weights), inputs)
 
 
 def _checked(plan: Plan, states: States, soft: Soft | None) -> tuple[States, Soft | None]:

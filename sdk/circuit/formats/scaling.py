@@ -8,8 +8,8 @@ from itertools import pairwise
 
 import numpy as np
 
+from tinynesy.sdk.circuit.arrays import Floats, log
 from tinynesy.sdk.circuit.circuit import Circuit, Kind
-from tinynesy.sdk.circuit.formats.analysis import Floats, log_weights
 from tinynesy.sdk.support.errors import InputError
 
 
@@ -34,7 +34,7 @@ def cap_weights(circuit: Circuit) -> Scaled:
     """Move whatever a weight has above 1 towards the root, and out of the circuit."""
     if not (circuit.weight > 1).any():
         return Scaled(circuit)
-    return _shift(circuit, -_heaviest_path(circuit, log_weights(circuit)))
+    return _shift(circuit, -_heaviest_path(circuit, log(circuit.weight)))
 
 
 def _heaviest_path(circuit: Circuit, lengths: Floats) -> Floats:
@@ -54,7 +54,7 @@ def _shift(circuit: Circuit, shift: Floats) -> Scaled:
     """Multiply each node's value by exp(shift). A product's shift is the sum of its children's."""
     parent = np.repeat(np.arange(len(shift)), np.diff(circuit.first_edge))
     change = np.where(circuit.kind[parent] == Kind.SUM, shift[parent] - shift[circuit.child], 0)
-    logs = log_weights(circuit) + change
+    logs = log(circuit.weight) + change
     if (np.abs(logs[circuit.weight > 0]) > -math.log(np.finfo(np.float64).tiny)).any():
         raise InputError("its scaled weights leave float64's range")
     return Scaled(circuit.with_weights(np.exp(logs)), float(shift[-1]))

@@ -54,4 +54,5 @@ def _judge(circuit: Circuit, kind: type[NumberFormat]) -> dict[str, Any]:
         plan = fit_plan(circuit, Query(), kind)
     except InputError as error:
         return {"refused": error.message}
-    return {"error_bound": plan.error_bound, "root_index": plan.root_index, "marginals": kind.sums}
+    bound = None if plan.numbers.may_underflow else plan.error_bound
+    return {"error_bound": bound, "root_index": plan.root_index, "marginals": kind.sums}

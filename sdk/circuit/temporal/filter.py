@@ -11,32 +11,84 @@ from typing import Any
 
 import numpy as np
 
-from tinynesy.sdk.circuit.algebra.tapes import Run, Tape
+from tinynesy.sdk.circuit.evaluators.tape import Run, Tape
+from tinynesy.sdk.circuit.formats.number_format import NumberFormat
 from tinynesy.sdk.support.documents import read_json
 from tinynesy.sdk.support.errors import InputError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 HEADER_WORDS = 2
+"""Of the state, of an entry in it, and of a vector."""
+HORIZON = 2.0**32
+"""The longest sequence that an error bound covers, if nothing shows that errors die away."""
+
+
+@dataclass(frozen=True)
+class Phase:
+    """A step from some of a chain's states.
+
+    A belief weighs each state. A message gives, for each state, the weight of the later evidence;
+    a single state needs none. Both end with their total. What a step keeps is all that later
+    steps need of it.
+    """
+
+    forward: Tape
+    """From the belief and the evidence: the next belief, and then what is kept."""
+    backward: Tape
+    """From a step's message and what it kept: the message of the step before."""
+    answer: Tape
+    """From the same: the weights that make up its posteriors. In a chain that maximises it is
+    `forward` again, on inputs that were kept, for tracing the best path back."""
+    sources: tuple[int, ...] = ()
+    """The states' numbers in their chain. A build has no use for them, and does not read them."""
+
+    @property
+    def states(self) -> int:
+        return self.forward.inputs[0] - 1
+
+    @property
+    def kept(self) -> int:
+        return self.answer.inputs[1]
+
+    @property
+    def results(self) -> int:
+        """The size of the next belief."""
+        return len(self.forward.outputs) - self.kept
+
+    @property
+    def tapes(self) -> tuple[Tape, Tape, Tape]:
+        return self.forward, self.backward, self.answer
 
 
 @dataclass(frozen=True)
 class ChainTapes:
-    """A belief weighs each state, and ends with the total. A message gives, for each state, the
-    weight of the later evidence. What a step keeps is all that later steps need of it.
-    """
-
     indicators: tuple[int, ...]
     """The evidence that it reads."""
-    forward: Tape
-    """From the belief and the evidence: the next belief, and what is kept."""
-    backward: Tape
-    """From a step's message and what it kept: the message of the step before."""
-    answer: Tape
-    """From a step's message and what it kept: the weights that make up its posteriors."""
+    phases: tuple[Phase, ...]
+    loop: int = 0
+    """The phase that follows the last."""
+    maximises: bool = False
+    forgets: bool = True
+    """Whether rounding errors die away."""
+    lasting: float = HORIZON
+    """At most this many steps' errors add up."""
 
     @property
     def states(self) -> int:
-        return len(self.forward.results) - 1
+        return sum(phase.states for phase in self.phases)
+
+    @property
+    def width(self) -> int:
+        """The size of the largest belief."""
+        return 1 + max(phase.states for phase in self.phases)
+
+    @property
+    def kept(self) -> int:
+        return max(phase.kept for phase in self.phases)
+
+    @property
+    def answers(self) -> int:
+        return 0 if self.maximises else len(self.phases[0].answer.outputs)
 
 
 @dataclass(frozen=True)
@@ -44,27 +96,45 @@ class Filter:
     lag: int
     chains: tuple[ChainTapes, ...]
     outcomes: tuple[tuple[int, int, int], ...]
-    """Each is a quotient: its chain, and two positions among the results of that one's answer."""
-
-    # A device's state is a header, the beliefs, and an entry for each step that the lag holds back.
+    """Each is a quotient: its chain, and two positions among the outputs of that one's answer."""
 
     @property
-    def belief_offsets(self) -> list[int]:
-        sizes = (vector_words(len(chain.forward.results)) for chain in self.chains)
-        return list(itertools.accumulate(sizes, initial=HEADER_WORDS))
+    def tapes(self) -> list[Tape]:
+        return [tape for chain in self.chains for phase in chain.phases for tape in phase.tapes]
 
     @property
-    def kept_offsets(self) -> list[int]:
-        sizes = (vector_words(len(chain.forward.kept)) for chain in self.chains)
-        return list(itertools.accumulate(sizes, initial=HEADER_WORDS))
+    def operations(self) -> int:
+        """The most terms in one step."""
+        return sum(
+            max(p.forward.terms + p.answer.terms for p in chain.phases)
+            + self.lag
+            * max((p.answer if chain.maximises else p.backward).terms for p in chain.phases)
+            for chain in self.chains
+        )
 
-    @property
-    def state_words(self) -> int:
-        return self.belief_offsets[-1] + (self.lag + 1) * self.kept_offsets[-1]
+    def layout(self, numbers: NumberFormat) -> StateLayout:
+        value_words = numbers.one.itemsize // 4
+        beliefs, kept = (
+            list(
+                itertools.accumulate(
+                    (HEADER_WORDS + value_words * n for n in sizes), initial=HEADER_WORDS
+                )
+            )
+            for sizes in ([c.width for c in self.chains], [c.kept for c in self.chains])
+        )
+        return StateLayout(beliefs, kept, beliefs[-1] + (self.lag + 1) * kept[-1])
 
 
-def vector_words(values: int) -> int:
-    return 1 + 2 * values
+@dataclass(frozen=True)
+class StateLayout:
+    """A device's state is a header, the beliefs, and an entry for each step that the lag holds
+    back. Each list has the chains' offsets in words, and then the end.
+    """
+
+    beliefs: list[int]
+    kept: list[int]
+    """Within an entry."""
+    words: int
 
 
 def filters_json(filters: Mapping[str, Filter]) -> str:
@@ -89,15 +159,27 @@ def read_filters(path: Path) -> dict[str, Filter]:
 
 
 def _chain(content: dict[str, Any]) -> ChainTapes:
-    tapes = (_tape(content[name]) for name in ("forward", "backward", "answer"))
-    return ChainTapes(tuple(map(int, content["indicators"])), *tapes)
-
-
-def _tape(content: dict[str, Any]) -> Tape:
-    runs = tuple(
-        Run(np.array(run["sources"], np.intp), run["weights"] and np.array(run["weights"], float))
-        for run in content["runs"]
+    """In version 1 a chain was its only phase."""
+    phases = tuple(
+        Phase(tape_from(each["forward"]), tape_from(each["backward"]), tape_from(each["answer"]))
+        for each in content.get("phases", [content])
     )
+    others = content.keys() & {"loop", "maximises", "forgets", "lasting"}
+    return ChainTapes(
+        tuple(map(int, content["indicators"])), phases, **{k: content[k] for k in others}
+    )
+
+
+def tape_from(content: Mapping[str, Any]) -> Tape:
+    """Read a tape. Version 1 had `results` and `kept` for outputs, and a run was `[row, source]`:
+    weighted sums, or without weights products.
+    """
+    runs = []
+    for run in content["runs"]:
+        sources, weights = np.array(run["sources"], np.intp), run["weights"]
+        if sources.ndim == 2:
+            sources = sources[None] if weights else sources.T[:, :, None]
+        runs.append(Run(sources, weights and np.array(weights, float), run.get("maximum", False)))
     first, second = map(int, content["inputs"])
-    results, kept = (tuple(map(int, content[name])) for name in ("results", "kept"))
-    return Tape((first, second), runs, results, kept)
+    outputs = (slot for name in ("outputs", "results", "kept") for slot in content.get(name, ()))
+    return Tape((first, second), tuple(runs), tuple(map(int, outputs)))

@@ -1,4 +1,4 @@
-"""Running a filter on the host. In float32 this is the model of `nesy_filter.h`.
+"""Running a filter on the host. This is the model of `nesy_filter.h`.
 
 Every value has an exponent of its own, so a state that the evidence keeps telling against is never
 rounded to impossible.
@@ -6,39 +6,25 @@ rounded to impossible.
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tinynesy.sdk.circuit.algebra.tapes import Tape
+from tinynesy.sdk.circuit.arrays import Indices
+from tinynesy.sdk.circuit.circuit import MISSING, Circuit, Soft, States
+from tinynesy.sdk.circuit.evaluators.sweep import Values, sweep, trace
+from tinynesy.sdk.circuit.evaluators.tape import Tape
 from tinynesy.sdk.circuit.formats import logarithm
+from tinynesy.sdk.circuit.formats.plan import observe
+from tinynesy.sdk.circuit.formats.scaled import Scaled64, ScaledFormat
 from tinynesy.sdk.circuit.query import Status
-from tinynesy.sdk.circuit.temporal.filter import ChainTapes, Filter
+from tinynesy.sdk.circuit.temporal.filter import ChainTapes, Filter, Phase
 
-ZERO_EXPONENT = -(1 << 29)
-LEAST_EXPONENT = -(1 << 27)
-"""A state is held at this, and not let go, so that exponents stay within 32 bits for ever."""
 BATCH_VALUES = 1 << 20
-
-
-class Values(NamedTuple):
-    """`fraction * 2^exponent`, as frexp gives them. The last axis runs over a vector."""
-
-    fraction: NDArray[np.floating]
-    exponent: NDArray[np.int32]
-
-    def at(self, index: Any) -> Values:
-        return Values(self.fraction[index], self.exponent[index])
-
-    def put(self, index: Any, values: Values) -> None:
-        self.fraction[index], self.exponent[index] = values
-
-    def split(self) -> logarithm.Split:
-        significand, exponent = logarithm.split(self.fraction)
-        return logarithm.Split(significand, exponent + self.exponent)
 
 
 @dataclass(frozen=True)
@@ -48,61 +34,101 @@ class Filtered:
     """Of each step's evidence, given the steps before."""
     probabilities: NDArray[Any]
     """`[step, outcome]`, given the evidence up to the lag."""
+    assignment: States
+    """`[step, variable]`, on the best path up to the lag, in the chains that maximise."""
 
 
 def run_filter(
-    filter: Filter, evidence: NDArray[np.floating], status: NDArray[np.int32], starts: Sequence[int]
+    filter: Filter,
+    circuit: Circuit,
+    states: States,
+    soft: Soft | None,
+    starts: Sequence[int],
+    device: ScaledFormat | None = None,
 ) -> Filtered:
-    """`evidence` is `[step, indicator]`, and its type sets the precision.
+    """Answer in float64, or byte for byte as a device does in a format.
 
-    A step whose `status` is not OK counts as one with no evidence. After an impossible step, the
-    next starts a sequence.
+    A step with bad evidence counts as one with none. After an impossible step, the next starts a
+    sequence.
     """
-    steps, exact = len(evidence), evidence.dtype == np.float64
-    evidence, status = np.where(status[:, None] == Status.OK, evidence, 1), status.copy()
-    chains = [_Chain(chain, evidence) for chain in filter.chains]
-    first = np.zeros(steps + 1, bool)
-    first[[0, *(start for start in starts if start < steps), steps]] = True
-    impossible = np.zeros(steps, bool)
-    for rows in _side_by_side(first, sum(chain.forward.terms for chain in filter.chains)):
-        failed = np.zeros(len(rows), bool)
-        for chain in chains:
-            failed |= chain.advance(rows, first[rows]) == 0
-        if len(lost := rows[failed]):
-            first[lost] = first[lost + 1] = impossible[lost] = True
-    status[impossible] = Status.IMPOSSIBLE
-    answered = status == Status.OK
+    steps, numbers = len(states), device or Scaled64()
+    chains, status, first = _forward(filter, circuit, states, soft, starts, numbers)
+    (answered,) = (status == Status.OK).nonzero()
 
-    one = _values(np.ones(steps, evidence.dtype))
-    before, after = one, one
-    for chain in chains:
-        before, after = _times(before, chain.totals.at(0)), _times(after, chain.totals.at(1))
-    with np.errstate(divide="ignore", invalid="ignore"):
-        if exact:
-            logs = np.log(after.fraction / before.fraction)
-            logs += (after.exponent - before.exponent) * np.log(2)
-        else:
-            fixed = logarithm.fixed_log(after.split()) - logarithm.fixed_log(before.split())
-            logs = logarithm.to_float32(fixed)
+    before, after = functools.reduce(numbers.multiply, (c.totals[:, answered] for c in chains))
+    logs = np.full(steps, -np.inf, np.float32 if device else np.float64)
+    logs[answered] = (
+        logarithm.to_float32(numbers.fixed_log(after) - numbers.fixed_log(before))
+        if device
+        else numbers.log_ratio(after, before)
+    )
 
     ends = np.flatnonzero(first)
-    ahead = np.minimum(
-        ends[ends.searchsorted(np.arange(steps), "right")] - 1 - np.arange(steps), filter.lag
-    )
-    answers = [chain.answers(ahead) for chain in chains]
-    probabilities = np.zeros((steps, len(filter.outcomes)), evidence.dtype)
-    for outcome, (number, *places) in enumerate(filter.outcomes):
-        part, whole = (answers[number].at((answered, place)) for place in places)
-        if exact:
-            quotient = part.fraction / np.where(whole.fraction, whole.fraction, 1)
-            share = np.ldexp(quotient, part.exponent - whole.exponent)
-        else:
-            share = logarithm.probability(part.split(), whole.split())
-        probabilities[answered, outcome] = share
-    return Filtered(status, np.where(answered, logs, -np.inf).astype(evidence.dtype), probabilities)
+    ahead = np.minimum(ends[ends.searchsorted(answered, "right")] - 1 - answered, filter.lag)
+    probabilities = np.zeros((steps, len(filter.outcomes)), logs.dtype)
+    assignment = np.full((steps, len(circuit.variables)), MISSING, np.int8)
+    assignment[answered] = 0
+    size = max(1, BATCH_VALUES // (1 + max(tape.terms + tape.slots for tape in filter.tapes)))
+    for share in (slice(start, start + size) for start in range(0, len(answered), size)):
+        rows = answered[share]
+        answers = [chain.answers(rows, ahead[share]) for chain in chains]
+        for outcome, (number, *places) in enumerate(filter.outcomes):
+            part, whole = answers[number][places]
+            probabilities[rows, outcome] = (
+                logarithm.probability(numbers.split(part), numbers.split(whole))
+                if device
+                else np.nan_to_num(np.exp(numbers.log_ratio(part, whole)))
+            )
+        for chain in (chain for chain in chains if chain.tapes.maximises):
+            leaf, row = chain.best_path(rows, ahead[share]).nonzero()
+            variable, state = np.divmod(np.array(chain.tapes.indicators)[leaf], 2)
+            assignment[rows[row], variable] = state
+    return Filtered(status, logs, probabilities, assignment)
 
 
-def _side_by_side(first: NDArray[np.bool_], terms: int) -> Iterator[NDArray[np.intp]]:
+def beliefs_before(
+    filter: Filter,
+    circuit: Circuit,
+    states: States,
+    soft: Soft | None,
+    starts: Sequence[int],
+    rows: Sequence[int],
+) -> list[list[dict[int, float]]]:
+    """Return, for each of these steps and each chain, the probability of the states before it."""
+    chains, _, _ = _forward(filter, circuit, states, soft, starts, Scaled64(), rows)
+    return [[chain.watched[row] for chain in chains] for row in rows]
+
+
+def _forward(
+    filter: Filter,
+    circuit: Circuit,
+    states: States,
+    soft: Soft | None,
+    starts: Sequence[int],
+    numbers: ScaledFormat,
+    watched: Sequence[int] = (),
+) -> tuple[list[_Chain], NDArray[np.int32], NDArray[np.bool_]]:
+    """Take every step. Also returns their statuses, and which of them start a sequence."""
+    steps = len(states)
+    seen = [observe(circuit, chain.indicators, states, soft) for chain in filter.chains]
+    bad = np.any([rows for _, rows in seen], axis=0)
+    chains = [
+        _Chain(chain, numbers, numbers.load(np.where(bad, 1, evidence)), watched)
+        for chain, (evidence, _) in zip(filter.chains, seen, strict=True)
+    ]
+    status = np.where(bad, Status.BAD_STATE, Status.OK).astype(np.int32)
+    first = np.zeros(steps + 1, bool)
+    first[[0, *(start for start in starts if start < steps), steps]] = True
+    for rows in _side_by_side(first, filter.operations):
+        fresh = first[rows]
+        possible = functools.reduce(np.logical_and, [c.advance(rows, fresh) for c in chains])
+        if len(lost := rows[~possible]):
+            first[lost] = first[lost + 1] = True
+            status[lost] = Status.IMPOSSIBLE
+    return chains, status, first
+
+
+def _side_by_side(first: NDArray[np.bool_], terms: int) -> Iterator[Indices]:
     """Yield the same step of many sequences. The longest come first, so they keep their places."""
     bounds = np.flatnonzero(first)
     order = np.argsort(-np.diff(bounds), kind="stable")
@@ -115,85 +141,87 @@ def _side_by_side(first: NDArray[np.bool_], terms: int) -> Iterator[NDArray[np.i
 
 
 class _Chain:
-    def __init__(self, tapes: ChainTapes, evidence: NDArray[np.floating]) -> None:
-        steps, kind = len(evidence), evidence.dtype
-        self._forward, self._backward, self._answer = (
-            _Runner(tape, kind) for tape in (tapes.forward, tapes.backward, tapes.answer)
-        )
-        self._evidence = _values(evidence[:, list(tapes.indicators)])
-        self._belief = self._fresh = _values(np.array([[1, *[0] * (tapes.states - 1), 1]], kind))
-        self._kept = _values(np.zeros((steps, len(tapes.forward.kept)), kind))
-        self.totals = _values(np.ones((2, steps), kind))
+    """Vectors are columns, one for each step or sequence, as long as the widest phase needs."""
+
+    def __init__(
+        self, tapes: ChainTapes, numbers: ScaledFormat, evidence: Values, watched: Sequence[int]
+    ) -> None:
+        self.tapes, self._numbers, self._evidence = tapes, numbers, evidence
+        steps = evidence.shape[1]
+        self._weights = functools.cache(lambda tape: numbers.load(numbers.encode(tape.weights)))
+        self._belief = self._fresh = np.full((tapes.width, 1), numbers.zero)
+        self._fresh[[0, tapes.phases[0].states]] = numbers.one
+        self._following = np.array([*range(1, len(tapes.phases)), tapes.loop])
+        self._phase = np.zeros(steps, np.intp)
+        self._kept = np.full((tapes.kept, steps), numbers.zero)
+        self.totals = np.full((2, steps), numbers.one)
         """The belief's total before each step, and after it."""
+        self.watched: dict[int, dict[int, float]] = {row: {} for row in watched}
 
-    def advance(self, rows: NDArray[np.intp], fresh: NDArray[np.bool_]) -> NDArray[np.floating]:
-        """Take a step of several sequences. The result is 0 for one that is impossible."""
-        if fresh.all():
-            belief = self._fresh.at(np.zeros(len(rows), np.intp))
-        else:
-            belief = self._belief.at(slice(len(rows)))
-            belief.put(fresh, self._fresh)
-        slots = self._forward.run(belief, self._evidence.at(rows))
-        results = slots.at((..., self._forward.results))
-        self._kept.put(rows, slots.at((..., self._forward.kept)))
-        self.totals.put((0, rows), belief.at((..., -1)))
-        self.totals.put((1, rows), results.at((..., -1)))
-        self._belief = _rescaled(results)
-        return results.fraction[:, -1]
+    def advance(self, rows: Indices, fresh: NDArray[np.bool_]) -> NDArray[np.bool_]:
+        """Take a step of several sequences, and say which are still possible."""
+        belief = self._fresh.repeat(len(rows), 1) if fresh.all() else self._belief[:, : len(rows)]
+        if fresh.any():
+            belief[:, fresh] = self._fresh
+        self._phase[rows] = np.where(fresh, 0, self._following[self._phase[rows - 1]])
+        for phase, own in self._by_phase(rows):
+            steps, results = rows[own], phase.results
+            self.totals[0, steps] = belief[phase.states, own]
+            for column in np.flatnonzero(np.isin(steps, [*self.watched])) if self.watched else ():
+                before = belief[: phase.states + 1, own][:, column]
+                shares = np.exp(self._numbers.log_ratio(before[:-1], before[-1]))
+                self.watched[steps[column]] = dict(zip(phase.sources, shares, strict=True))
+            outputs = self._outputs(phase.forward, belief[:, own], self._evidence[:, steps])
+            self._kept[: phase.kept, steps] = outputs[results:]
+            self.totals[1, steps] = outputs[results - 1]
+            belief[:results, own] = self._numbers.rescaled(outputs[:results])
+        self._belief = belief
+        return np.asarray(self.totals["fraction"][1, rows] > 0)
 
-    def answers(self, ahead: NDArray[np.intp]) -> Values:
+    def answers(self, rows: Indices, ahead: Indices) -> Values:
         """Each step's answer takes in as many later steps as `ahead` says."""
-        backward, answer, kind = self._backward, self._answer, self._kept.fraction.dtype
-        answers = _values(np.zeros((len(ahead), len(answer.results)), kind))
-        size = max(1, BATCH_VALUES // (backward.tape.terms + answer.tape.terms + answer.tape.slots))
-        for rows in np.split(np.arange(len(ahead)), range(size, len(ahead), size)):
-            message = _values(np.ones((len(rows), len(backward.results)), kind))
-            for distance in range(ahead.max(initial=0) if len(backward.results) else 0, 0, -1):
-                live = ahead[rows] >= distance
-                slots = backward.run(message.at(live), self._kept.at(rows[live] + distance))
-                message.put(live, _rescaled(slots.at((..., backward.results))))
-            answers.put(rows, answer.run(message, self._kept.at(rows)).at((..., answer.results)))
+        answers = np.full((self.tapes.answers, len(rows)), self._numbers.zero)
+        message = np.full((self.tapes.width, len(rows)), self._numbers.one)
+        for phase, own, steps, last in self._backwards(rows, ahead) if len(answers) else ():
+            tape = phase.answer if last else phase.backward
+            outputs = self._outputs(tape, message[:, own], self._kept[:, steps])
+            if last:
+                answers[:, own] = outputs
+            elif len(outputs):
+                message[: len(outputs), own] = self._numbers.rescaled(outputs)
         return answers
 
+    def best_path(self, rows: Indices, ahead: Indices) -> NDArray[np.bool_]:
+        """Return `[indicator, step]`: what holds on the best path to the last step ahead."""
+        holds = np.zeros((len(self.tapes.indicators), len(rows)), bool)
+        state = np.full(len(rows), -1)
+        for phase, own, steps, _ in self._backwards(rows, ahead):
+            tape, weights = phase.answer, self._weights(phase.answer)
+            values = sweep(tape, self._numbers, weights, self._kept[: phase.kept, steps])
+            reached = trace(
+                tape, self._numbers, weights, values, np.array(tape.outputs)[state[own]]
+            )
+            state[own], holds[:, own] = reached.argmax(axis=0), reached[phase.states + 1 :]
+        return holds
 
-class _Runner:
-    def __init__(self, tape: Tape, kind: np.dtype[Any]) -> None:
-        self.tape, self._slots = tape, tape.slots
-        self.results, self.kept = np.array(tape.results, np.intp), np.array(tape.kept, np.intp)
-        self._runs = [
-            (run.sources, None if run.weights is None else _values(run.weights.astype(kind)))
-            for run in tape.runs
-        ]
+    def _backwards(
+        self, rows: Indices, ahead: Indices
+    ) -> Iterator[tuple[Phase, Indices, Indices, bool]]:
+        """From the furthest step ahead: a phase, some of `rows`, and their steps that are in it."""
+        for distance in range(ahead.max(), -1, -1):
+            (live,) = (ahead >= distance).nonzero()
+            for phase, own in self._by_phase(rows[live] + distance):
+                yield phase, live[own], rows[live[own]] + distance, distance == 0
 
-    def run(self, first: Values, second: Values) -> Values:
-        shape = (*first.fraction.shape[:-1], self._slots)
-        slots = Values(np.full(shape, 0.5, first.fraction.dtype), np.ones(shape, np.int32))
-        end = 1
-        for values in (first, second):
-            slots.put((..., slice(end, end := end + values.fraction.shape[-1])), values)
-        for sources, weights in self._runs:
-            fraction, exponent = slots.at((..., sources))
-            if weights is None:
-                result = _values(fraction[..., 0] * fraction[..., 1], exponent.sum(-1, np.int32))
-            else:
-                exponent = exponent + weights.exponent
-                top = exponent.max(-1, keepdims=True)
-                terms = np.ldexp(fraction * weights.fraction, exponent - top)
-                # cumsum adds from left to right, as a device does.
-                result = _values(terms.cumsum(-1)[..., -1], top[..., 0])
-            slots.put((..., slice(end, end := end + len(sources))), result)
-        return slots
+    def _by_phase(self, steps: Indices) -> Iterator[tuple[Phase, NDArray[np.bool_] | slice]]:
+        present = set((phases := self._phase[steps]).tolist())
+        for number in present:
+            yield self.tapes.phases[number], phases == number if len(present) > 1 else slice(None)
 
-
-def _values(numbers: NDArray[np.floating], exponent: NDArray[np.int32] | int = 0) -> Values:
-    fraction, shift = np.frexp(numbers)
-    return Values(fraction, np.where(fraction, shift + exponent, np.int32(ZERO_EXPONENT)))
-
-
-def _times(left: Values, right: Values) -> Values:
-    return _values(left.fraction * right.fraction, left.exponent + right.exponent)
-
-
-def _rescaled(values: Values) -> Values:
-    exponent = values.exponent - values.exponent.max(-1, keepdims=True)
-    return _values(values.fraction, np.maximum(exponent, LEAST_EXPONENT))
+    def _outputs(self, tape: Tape, first: Values, second: Values) -> Values:
+        inputs = np.empty((sum(tape.inputs), first.shape[1]), first.dtype)
+        inputs[: tape.inputs[0]], inputs[tape.inputs[0] :] = (
+            first[: tape.inputs[0]],
+            second[: tape.inputs[1]],
+        )
+        return sweep(tape, self._numbers, self._weights(tape), inputs)[list(tape.outputs)]

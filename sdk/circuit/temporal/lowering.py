@@ -1,131 +1,270 @@
-"""From chains to a filter, for given evidence and posteriors."""
+"""From chains to a filter, for given evidence and queries."""
 
 from __future__ import annotations
 
+import functools
 from collections import defaultdict
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
+from typing import TypeAlias
 
-from tinynesy.sdk.circuit.algebra.polynomials import Monomial, product
-from tinynesy.sdk.circuit.algebra.tapes import NOTHING, UNIT, Graph, Term
-from tinynesy.sdk.circuit.algebra.weighing import Weigher
-from tinynesy.sdk.circuit.temporal.chains import Chain, scope, successors
-from tinynesy.sdk.circuit.temporal.filter import ChainTapes, Filter
+import numpy as np
+
+from tinynesy.sdk.circuit.algebra.graph import Graph, Multiple
+from tinynesy.sdk.circuit.algebra.lowering import differentiate, joint_weights
+from tinynesy.sdk.circuit.algebra.polynomials import ONE, Algebra, Monomial, Polynomial, product
+from tinynesy.sdk.circuit.algebra.scheduling import DENSE
+from tinynesy.sdk.circuit.circuit import Circuit, CircuitBuilder, Variable
+from tinynesy.sdk.circuit.determinism import why_not_deterministic
+from tinynesy.sdk.circuit.query import Query, Suspects
+from tinynesy.sdk.circuit.temporal.chains import Chain, TooManyStatesError, scope, successors
+from tinynesy.sdk.circuit.temporal.filter import HORIZON, ChainTapes, Filter, Phase
+from tinynesy.sdk.circuit.temporal.phases import find_phases, forgets, lasting_steps
 from tinynesy.sdk.support.errors import InputError
 
-MAX_SLOTS = 65_535
 MAX_TERMS = 500_000
 
-
-@dataclass(frozen=True)
-class Posterior:
-    indicators: tuple[int, ...]
-    exclusive: bool
+Junctions: TypeAlias = dict[tuple[int, Monomial], dict[int, float]]
+"""Transitions into one state that weigh the evidence alike, with the weight from each state."""
 
 
-def lower(
-    chains: Sequence[Chain], observed: Collection[int], posteriors: Sequence[Posterior], lag: int
+def lower_filter(
+    chains: Sequence[Chain], circuit: Circuit, queries: Sequence[Query], lag: int
 ) -> Filter:
-    """`observed` are the indicators that evidence can make less than 1."""
+    """The queries see the same evidence. One that is not a likelihood or a posterior is alone."""
+    lead = queries[0]
+    observed, assigned = set(lead.observed(circuit)), set(lead.assigned(circuit))
+    faults = {}
+    if isinstance(lead, Suspects):
+        faults = dict(zip(lead.readings, lead.asked(circuit), strict=True))
+    lag = lag if assigned or any(query.outcomes for query in queries) else 0
     lowered, quotients = [], {}
     for number, chain in enumerate(chains):
         own = {2 * variable + state for variable in chain.variables for state in (0, 1)}
+        own.update(faults[variable] for variable in chain.variables if variable in faults)
         sums: dict[tuple[int, ...], int] = {}
-        for query, posterior in enumerate(posteriors):
-            whole = posterior.exclusive and own.issuperset(posterior.indicators)
-            for indicator in own.intersection(posterior.indicators):
-                divisor = posterior.indicators if whole else ()
+        for position, query in enumerate(queries):
+            asked = query.asked(circuit)
+            divisor = asked if query.exclusive and own.issuperset(asked) else ()
+            for indicator in filter(own.__contains__, asked):
                 places = (sums.setdefault(key, len(sums)) for key in ((indicator,), divisor))
-                quotients[query, indicator] = (number, next(places), next(places))
-        lowered.append(_Lowering(chain, sorted(own.intersection(observed)), [*sums]).tapes(lag))
-    tapes = [tape for each in lowered for tape in (each.forward, each.backward, each.answer)]
-    if max(tape.slots for tape in tapes) > MAX_SLOTS or sum(t.terms for t in tapes) > MAX_TERMS:
+                quotients[position, indicator] = (number, next(places), next(places))
+        traced = assigned.intersection(chain.variables)
+        inputs = sorted(own & observed | {2 * variable + 1 for variable in traced})
+        lowering = _Lowering(chain, inputs, [*sums], lead, traced)
+        lowered.append(lowering.tapes(lowering.arcs(faults), lag))
+    outcomes = (quotients[q, i] for q, query in enumerate(queries) for i in query.asked(circuit))
+    made = Filter(lag, tuple(lowered), tuple(outcomes))
+    if sum(tape.terms for tape in made.tapes) > MAX_TERMS:
         raise InputError(
-            f"a step of the rules needs more than {MAX_SLOTS:,} values or {MAX_TERMS:,} "
-            "operations, which are the limits",
+            f"the rules need more than {MAX_TERMS:,} operations, which is the limit",
             hint="remember fewer atoms, or ask about fewer",
         )
-    outcomes = (quotients[q, i] for q, each in enumerate(posteriors) for i in each.indicators)
-    return Filter(lag, tuple(lowered), tuple(outcomes))
+    return made
 
 
 class _Lowering:
-    """Transitions into one state that weigh the evidence alike meet in a junction.
+    """One chain's steps as circuits whose leaves are the evidence, the belief and the message.
 
-    A step is then a constant matrix from states to junctions, and one product for each junction.
+    The root is the weight of all the evidence, before the step and after it. Its derivatives are
+    the rest of the algorithm: by the message the next belief, by the belief the earlier message,
+    and by an outcome that outcome's weight.
     """
 
-    def __init__(self, chain: Chain, observed: list[int], sums: list[tuple[int, ...]]) -> None:
+    def __init__(
+        self,
+        chain: Chain,
+        observed: list[int],
+        sums: list[tuple[int, ...]],
+        query: Query,
+        traced: Collection[int],
+    ) -> None:
         """Each of `sums` adds up some outcomes' weights; with none, it is the weight of all."""
         self.chain, self.observed, self.sums = chain, observed, sums
-        self.graph = Graph()
-        self.belief = self.graph.inputs(len(chain.states) + 1)
-        self.weigher = Weigher(self.graph, observed, {i for each in sums for i in each})
-        leaves = self.weigher.leaves
-        negative = [indicator for indicator in leaves if indicator % 2 == 0]
+        self.query, self.traced = query, traced
+        self.asked = sorted({indicator for each in sums for indicator in each})
+        self.algebra = Algebra()
+
+    def arcs(self, faults: Mapping[int, int]) -> list[dict[tuple[int, Monomial], float]]:
+        """Return the transitions from each state, by their target and how they weigh evidence."""
+        chain, algebra, query = self.chain, self.algebra, self.query
+        leaves = {i: algebra.symbol(i) for i in (*self.observed, *self.asked)}
+        if isinstance(query, Suspects):
+            read = dict(leaves)
+            for i in (i for i in self.observed if i // 2 in faults):
+                right = Polynomial(1 - query.fault_rate, read[i].factors)
+                wrong = product([Polynomial(query.fault_rate), read[i ^ 1], read[faults[i // 2]]])
+                leaves[i] = algebra.sum([right, wrong])
+        # A MAP query's arcs stay apart by its variables, so that only the others are summed.
+        told = [*dict.fromkeys([*chain.memory, *(() if query.maximises else sorted(self.traced))])]
         numbers = {state: number for number, state in enumerate(chain.states)}
-        self.junctions: dict[tuple[int, Monomial], dict[int, float]] = defaultdict(dict)
-        for source, step in enumerate(chain.steps):
-            if step:
-                found = successors(step, chain.memory, self.weigher.algebra, self.weigher.leaf)
-                present = scope(step)
-                false = product(leaves[i] for i in negative if i // 2 not in present)
-                for state, polynomial in found.items():
-                    weight, factors = product([polynomial, false])
-                    self.junctions[numbers[state], factors][source] = weight
+        negative = [indicator for indicator in leaves if indicator % 2 == 0]
 
-    def tapes(self, lag: int) -> ChainTapes:
-        graph, count = self.graph, len(self.chain.states)
-        likelihoods, shares = self.weigher.terms([factors for _, factors in self.junctions])
-        rows, targets = list(self.junctions.values()), [target for target, _ in self.junctions]
-        reaching = graph.matrix(rows, self.belief[:count])
-
-        def arriving(factors: list[Term]) -> list[Term]:
-            terms: dict[int, list[Term]] = defaultdict(list)
-            for target, weight, factor in zip(targets, reaching, factors, strict=True):
-                if factor.weight:
-                    terms[target].append(graph.multiply(weight, factor))
-            return [graph.add(terms[t]) if t in terms else NOTHING for t in range(count)]
-
-        belief = arriving(likelihoods)
-        joints = {indicator: arriving(factors) for indicator, factors in shares.items()}
-        smoothed = lag > 0 and count > 1 and bool(self.sums)
-        message = graph.inputs(count) if smoothed else [UNIT] * count
-        weights = {i: graph.add(map(graph.multiply, each, message)) for i, each in joints.items()}
-        answers = [
-            graph.add(
-                map(weights.__getitem__, each) if each else map(graph.multiply, belief, message)
+        @functools.cache
+        def leaving(step: Circuit | None) -> dict[tuple[int, Monomial], float]:
+            if step is None:
+                return {}
+            if query.maximises and (reason := why_not_deterministic(step)):
+                raise InputError(
+                    f"MPE needs each step to be deterministic, and {reason}",
+                    hint="ask for MAP over a few variables",
+                )
+            found, present = (
+                successors(step, told, algebra, lambda i: leaves.get(i, ONE)),
+                scope(step),
             )
-            for each in self.sums
-        ]
-        earlier: list[Term] = []
-        if smoothed:
-            later = [
-                graph.multiply(f, message[t]) for f, t in zip(likelihoods, targets, strict=True)
-            ]
-            columns: list[dict[int, float]] = [{} for _ in range(count)]
-            for junction, row in enumerate(rows):
-                for source, weight in row.items():
-                    columns[source][junction] = weight
-            earlier = graph.matrix(columns, later)
+            false = product(leaves[i] for i in negative if i // 2 not in present)
+            whole = {bits: product([polynomial, false]) for bits, polynomial in found.items()}
+            states = 1 << len(chain.memory)
+            return {
+                (numbers[bits % states], each.factors): each.weight for bits, each in whole.items()
+            }
 
-        results, messages, answered = (
-            list(map(graph.node, terms))
-            for terms in ([*belief, graph.add(belief)], earlier, answers)
-        )
-        inputs = [t.node for t in self.belief], [t.node for t in self.weigher.evidence.values()]
-        # Keep a step's own results where they are few, and else what they are computed from.
-        cheap = [*likelihoods, *(term for each in shares.values() for term in each)]
-        final = [*likelihoods, *belief, *(term for each in joints.values() for term in each)]
-        given = [term.node for term in message] if smoothed else []
-        cuts = [
-            sorted(cut & graph.needs([*messages, *answered], cut) - {0})
-            for cut in ({t.node for t in final}, {t.node for t in [*cheap, *self.belief]})
-        ]
-        kept = cuts[len(cuts[0]) > 2 * len(cuts[1])] if smoothed else sorted({*answered} - {0})
+        try:
+            return list(map(leaving, chain.steps))
+        except TooManyStatesError:
+            raise InputError(
+                "the variables of a MAP query and the remembered atoms can take too many values "
+                "together in one step",
+                hint="name fewer variables, or ask for MPE",
+            ) from None
+
+    def tapes(self, arcs: Sequence[Mapping[tuple[int, Monomial], float]], lag: int) -> ChainTapes:
+        targets = [sorted({target for target, _ in own}) for own in arcs]
+        phases, maximises = find_phases(targets), bool(self.traced)
+        lowered, lasting = [], HORIZON
+        for number, sources in enumerate(phases.states):
+            following = {s: at for at, s in enumerate(phases.states[phases.following(number)])}
+            junctions: Junctions = defaultdict(dict)
+            for position, source in enumerate(sources):
+                for (target, factors), weight in arcs[source].items():
+                    junctions[following[target], factors][position] = weight
+            phase = self._phase(junctions, len(sources), len(following), lag)
+            lowered.append(replace(phase, sources=tuple(sources)))
+            if number >= phases.loop:
+                live = sum(bool(arcs[source]) for source in sources)
+                rounds = lasting_steps([*junctions.values()], max(1, live), maximises)
+                lasting = min(lasting, (rounds + 1) * len(phases.states))
+        dies_away = lasting < HORIZON or forgets(targets, phases)
         return ChainTapes(
-            tuple(self.observed),
-            graph.tape(inputs, results, kept),
-            graph.tape((given, kept), messages),
-            graph.tape((given, kept), answered),
+            tuple(self.observed), tuple(lowered), phases.loop, maximises, dies_away, lasting
         )
+
+    def _phase(self, junctions: Junctions, sources: int, targets: int, lag: int) -> Phase:
+        graph, maximises = Graph(), bool(self.traced)
+        first = 1 + max([0, *self.observed, *self.asked])
+        earlier, later = (
+            range(first, first + sources),
+            range(first + sources, first + sources + targets),
+        )
+        belief = graph.inputs(sources + 1, maximises)
+        evidence = graph.inputs(len(self.observed), self.query.maximises)
+        smoothed = lag > 0 and bool(self.sums)
+        message = graph.inputs(targets if smoothed and targets > 1 else 0)
+        leaves = dict(zip(self.observed, evidence, strict=True))
+        leaves |= dict(zip(earlier, belief, strict=False)) | dict(zip(later, message, strict=False))
+        looks_back = earlier if smoothed and sources > 1 else ()
+        step = _StepBuilder(self.algebra, later.stop).circuit(junctions, earlier, later, maximises)
+        root, by = differentiate(graph, step, leaves, {*self.asked, *looks_back, *later})
+
+        results = _with_total(graph, [by[target] for target in later])
+        root = root if message else Multiple(1.0, results[-1])
+        before, given, late = ([term.node for term in each] for each in (belief, evidence, message))
+        if maximises:
+            again = graph.tape((before, given), results)
+            forward = replace(again, outputs=(*again.outputs, *range(1, 1 + sum(again.inputs))))
+            return Phase(
+                forward, graph.tape(((), ()), ()), replace(again, inputs=(0, sum(again.inputs)))
+            )
+        joints = joint_weights(graph, leaves, {i: by[i] for i in self.asked})
+        answers = [
+            graph.node(graph.add(map(joints.__getitem__, s)) if s else root) for s in self.sums
+        ]
+        messages = _with_total(graph, [by[source] for source in looks_back]) if looks_back else []
+        # Keep a step's own results where they are few, and else what they are computed from.
+        kept = graph.frontier([*messages, *answers], late)
+        fewer = [*before[:-1], *graph.frontier([*messages, *answers], [*late, *before])]
+        kept = fewer if len(kept) > 2 * len(fewer) else kept
+        return Phase(
+            graph.tape((before, given), [*results, *kept]),
+            graph.tape((late, kept), messages),
+            graph.tape((late, kept), answers),
+        )
+
+
+def _with_total(graph: Graph, vector: Sequence[Multiple]) -> list[int]:
+    nodes = list(map(graph.node, vector))
+    terms = ((1.0, node) for node, each in zip(nodes, vector, strict=True) if each.weight)
+    return [*nodes, graph.node(graph.add(terms))]
+
+
+class _StepBuilder(CircuitBuilder):
+    """A step is a constant matrix from states to junctions, and one product for each junction."""
+
+    def __init__(self, algebra: Algebra, indicators: int) -> None:
+        super().__init__([Variable("", ("",) * indicators)])
+        self._factors = algebra.factors
+        self._products: dict[Monomial, int] = {}
+
+    def circuit(
+        self, junctions: Junctions, earlier: range, later: range, maximises: bool
+    ) -> Circuit:
+        self._add_factors({factor for _, factors in junctions for factor in factors})
+        reaching = self._matrix(
+            [*junctions.values()], [self.leaf(0, i) for i in earlier], maximises
+        )
+        arriving: dict[int, list[int]] = defaultdict(list)
+        for (target, factors), weight in zip(junctions, reaching, strict=True):
+            arriving[later[target]].append(self.product([weight, self._monomial(factors)]))
+        ends = [self.product([self._total(own), self.leaf(0, i)]) for i, own in arriving.items()]
+        return self.finish(self._total(ends))
+
+    def _total(self, nodes: Sequence[int]) -> int:
+        return self.sum(nodes, [1.0] * len(nodes))
+
+    def _add_factors(self, needed: set[int]) -> None:
+        """A factor's own factors have lower numbers."""
+        for number in range(max(needed, default=0), 0, -1):
+            if number in needed:
+                needed.update(f for term in self._factors[number].terms for f in term.factors)
+        for number in sorted(needed):
+            factor = self._factors[number]
+            if isinstance(factor.symbol, int):
+                self._products[number,] = self.leaf(0, factor.symbol)
+            else:
+                terms = [self._monomial(term.factors) for term in factor.terms]
+                self._products[number,] = self.sum(terms, [term.weight for term in factor.terms])
+
+    def _monomial(self, factors: Monomial) -> int:
+        """Halves are shared between products that differ in one factor."""
+        if factors not in self._products:
+            halves = (factors[: len(factors) // 2], factors[len(factors) // 2 :]) if factors else ()
+            self._products[factors] = self.product([self._monomial(half) for half in halves])
+        return self._products[factors]
+
+    def _matrix(
+        self, rows: Sequence[Mapping[int, float]], vector: Sequence[int], maximises: bool
+    ) -> list[int]:
+        """Return a matrix times a vector. "Stay, or else jump anywhere" is one sum that all the
+        rows share, and little besides.
+        """
+        size = len(rows) * len(vector)
+        if (
+            not maximises
+            and min(len(rows), len(vector)) > 3
+            and sum(map(len, rows)) >= DENSE * size
+        ):
+            whole = np.array(
+                [[row.get(column, 0) for column in range(len(vector))] for row in rows]
+            )
+            for axis in (0, 1):
+                floor = whole.min(axis=axis, keepdims=True)
+                rest = np.where(whole > floor * (1 + 1e-13), whole - floor, 0)
+                if np.count_nonzero(rest) < size / 3:
+                    shared = self._total(vector) if axis else self.sum(vector, floor[0].tolist())
+                    shares = floor if axis else np.ones((len(rows), 1))
+                    return [
+                        self.sum([shared, *vector], row)
+                        for row in np.hstack([shares, rest]).tolist()
+                    ]
+        return [self.sum([vector[column] for column in row], [*row.values()]) for row in rows]

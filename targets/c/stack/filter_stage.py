@@ -3,25 +3,20 @@
 from __future__ import annotations
 
 from tinynesy.sdk.build.manifest import Step
-from tinynesy.sdk.network.memory import aligned
 from tinynesy.sdk.stack.filter_stage import DeployedFilter
-from tinynesy.targets.c.code import ARENA_ALIGNMENT
 from tinynesy.targets.c.stack.names import members
-from tinynesy.targets.c.stack.query_stage import evidence_code, outcomes_comment
+from tinynesy.targets.c.stack.query_stage import evidence_code, gathering, outcomes_comment
 from tinynesy.targets.c.stack.stage_code import Emission, StageCode, emit_stage
 from tinynesy.targets.c.temporal.emitter import emit_filter
 
 
 @emit_stage.register
 def _(stage: DeployedFilter, emission: Emission) -> StageCode:
-    """In the arena: the filter's own memory, the soft evidence, then the states."""
-    symbol, variables = (
-        f"{emission.prefix}_filter_{stage.name}",
-        len(stage.wiring.circuit.variables),
-    )
-    code = emission.units[symbol] = emit_filter(stage.filter, variables, symbol)
-    soft = aligned(code.arena_bytes, ARENA_ALIGNMENT)
-    states = soft + (8 * variables if stage.soft else 0)
+    """In the arena: the filter's own memory, and then the evidence."""
+    symbol, lead = f"{emission.prefix}_filter_{stage.name}", stage.entries[0]
+    code = emit_filter(stage.filter, stage.numbers, lead.circuit, lead.query.soft, symbol)
+    emission.units[symbol] = code
+    gather, arena_bytes = gathering(lead, stage.wiring, code.arena_bytes, emission)
     state = emission.state(("rules", stage.name))
     definitions, declarations = evidence_code(stage.wiring, emission)
     member = members(emission.deployment.stack.queries)
@@ -31,7 +26,7 @@ def _(stage: DeployedFilter, emission: Emission) -> StageCode:
         stage=stage,
         symbol=symbol,
         state=state,
-        offsets={"soft": soft, "states": states},
+        gather=gather,
         queries=[(e, emission.output(("queries", e.name)), share) for e, share in stage.outcomes],
         first_step=len(emission.steps),
     )
@@ -40,7 +35,7 @@ def _(stage: DeployedFilter, emission: Emission) -> StageCode:
             Step(part=stage.part, owner=e.name, name=e.name, operator=e.query.kind.upper())
             for e in stage.entries
         ),
-        states + variables,
+        arena_bytes,
         run=f"status = nesy_first_fault(status, step_{symbol}(state, in, out, arena, hooks));",
         reset=f"{symbol}_reset({state});",
         flush=f"status = nesy_first_fault(status, answer_{symbol}(state, 0, out, arena));"

@@ -18,6 +18,11 @@ from tinynesy.targets.c.stack.names import aliases, constants, members, name_com
 from tinynesy.targets.c.stack.numbers import number_values
 from tinynesy.targets.c.stack.stage_code import Emission, StageCode, emit_stage
 
+UNDERFLOW = (
+    "Query {name}: float64 cannot hold its rarest inputs. Those, and impossible ones, get the "
+    "status bad_state and no number; the format auto answers them all."
+)
+
 
 @emit_stage.register
 def _(stage: PlannedQuery, emission: Emission) -> StageCode:
@@ -47,6 +52,7 @@ def _(stage: PlannedQuery, emission: Emission) -> StageCode:
         run="\n".join(run),
         definitions=definitions + "".join(text for text, _ in asked),
         declarations=declarations,
+        notes=[UNDERFLOW.format(name=name)] if plan.numbers.may_underflow else [],
     )
 
 
@@ -55,21 +61,29 @@ def _ask(
 ) -> tuple[str, int]:
     """Return a function that answers by one plan, and the size of its arena.
 
-    In the arena: the query's own memory, its answer, the soft evidence, then the states.
+    In the arena: the query's own memory, its answer, and then the evidence.
     """
     code = emission.units[symbol] = emit_query(plan, symbol)
     answer = aligned(code.arena_bytes, ARENA_ALIGNMENT)
-    soft = answer + aligned(plan.answer_dtype.itemsize, ARENA_ALIGNMENT)
-    states = soft + (4 * int(plan.circuit.first_indicator[-1]) if plan.query.soft else 0)
-    text = emission.render(
-        "query.c.j2",
-        stage=stage,
-        stored=emission.output(("queries", stage.entry.name)),
-        symbol=symbol,
-        direct=direct,
-        offsets={"answer": answer, "soft": soft, "states": states},
+    gather, end = gathering(
+        stage.entry, stage.wiring, answer + plan.answer_dtype.itemsize, emission
     )
-    return text, states + len(plan.circuit.variables)
+    stored = emission.output(("queries", stage.entry.name))
+    values = {"symbol": symbol, "direct": direct, "answer": answer, "gather": gather}
+    return emission.render("query.c.j2", stage=stage, stored=stored, **values), end
+
+
+def gathering(entry: StackQuery, wiring: Wiring, used: int, emission: Emission) -> tuple[str, int]:
+    """Return statements that put `soft` and `states` after the used bytes, and where those end."""
+    soft = aligned(used, ARENA_ALIGNMENT)
+    states = soft + (4 * int(wiring.circuit.first_indicator[-1]) if entry.query.soft else 0)
+    # A query reads the soft evidence of its own inputs alone, and feeds may write all of that.
+    query, fed = entry.query, not (wiring.soft_inputs or entry.assigned)
+    fed = fed and query.weighed == frozenset(query.observed(entry.circuit))
+    values = {"soft": soft, "states": states, "known": len(wiring.circuit.variables)}
+    values["unfed"] = 0 if fed or not query.soft else (states - soft) // 4
+    text = emission.render("evidence.gather.j2", entry=entry, **values)
+    return text, states + len(entry.circuit.variables)
 
 
 def evidence_code(wiring: Wiring, emission: Emission, gathered: bool = True) -> tuple[str, str]:
@@ -100,11 +114,11 @@ def evidence_code(wiring: Wiring, emission: Emission, gathered: bool = True) -> 
 def outcomes_comment(entry: StackQuery, member: str) -> str:
     """Say what each element of a query's answer is about."""
     variables, query = entry.circuit.variables, entry.query
-    if query.kind == "posterior":
+    if query.outcomes:
         field = "probabilities"
         names = [f"{variables[v].name} = {variables[v].states[s]}" for v, s in query.outcomes]
-    elif query.kind in ("mpe", "map"):
-        field, chosen = "assignment", [variables[v] for v in query.variables] or variables
+    elif entry.assigned:
+        field, chosen = "assignment", [variables[v] for v in entry.assigned]
         names = ["" if v.hidden else f"{v.name}: {', '.join(v.states)}" for v in chosen]
     else:
         return ""

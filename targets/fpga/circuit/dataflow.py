@@ -5,13 +5,13 @@ It multiplies in the order of the plan's tape, so every engine rounds as the Pyt
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+import functools
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate, pairwise
 from typing import TypeAlias
 
-from tinynesy.sdk.circuit.evaluators.tape import Terms
 from tinynesy.sdk.circuit.formats.log16 import Log16
 from tinynesy.sdk.circuit.formats.plan import Plan
 from tinynesy.targets.fpga.circuit.arithmetic import Arithmetic, Floating, Logarithmic
@@ -86,21 +86,16 @@ def lower(plan: Plan) -> Dataflow:
     )
     graph = Graph(number)
     states = tuple(len(variable.states) for variable in plan.circuit.variables)
-    slots = [graph.add(Indicator(v, s)) for v, count in enumerate(states) for s in range(count)]
-    slots += [graph.zero, graph.one]
-
-    def values(terms: Terms) -> Iterator[int]:
-        for index, left in enumerate(terms.left.tolist()):
-            value = slots[left]
-            if terms.right is not None:
-                value = graph.multiply(value, slots[terms.right[index]])
-            if terms.edge is not None:
-                weight = number.encode(plan.weights[terms.edge[index]])
-                value = graph.multiply(graph.add(Constant(weight)), value)
-            yield value
-
-    for run in plan.tape.runs:
-        slots += [graph.sum(terms) for terms in zip(*map(values, run.terms), strict=True)]
+    slots = [graph.one]
+    slots += [graph.add(Indicator(v, s)) for v, count in enumerate(states) for s in range(count)]
+    for run, _, share in plan.tape.places:
+        weights = iter(plan.weights[share])
+        for row in run.sources.transpose(1, 2, 0).tolist():
+            terms = [functools.reduce(graph.multiply, map(slots.__getitem__, each)) for each in row]
+            if run.weights is not None:
+                constants = (graph.add(Constant(number.encode(w))) for w in weights)
+                terms = list(map(graph.multiply, terms, constants))
+            slots.append(graph.sum(terms))
     return Dataflow(number, states, graph.reachable(slots[plan.tape.outputs[0]]))
 
 
@@ -129,6 +124,9 @@ class Graph:
         return self.add(Product(left, right))
 
     def sum(self, terms: Sequence[int]) -> int:
+        """Add in pairs, which keeps the logic shallow. The order is free, as one term counts."""
+        while len(terms) > 2:
+            terms = [self.sum(terms[at : at + 2]) for at in range(0, len(terms), 2)]
         kept = sorted(term for term in terms if term != self.zero) or [self.zero]
         return self.add(Sum(*kept)) if len(kept) == 2 else kept[0]
 

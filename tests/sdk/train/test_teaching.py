@@ -21,6 +21,12 @@ queries.draught = { kind = "posterior", outcomes = ["draught", "open(a)=false"] 
 queries.allowed.kind = "likelihood"
 """
 RULES = "{ open(a; b; c) }. :- open(a), open(b). 0.7::draught :- open(a), open(c).\n"
+PARITY = """\
+0.2::open(a); 0.3::open(b); 0.5::open(c).
+:- open(a), prev(open(a)).
+draught :- open(b), not prev(draught).
+draught :- not open(b), prev(draught).
+"""
 
 
 def check_digit_sums(folder):
@@ -69,6 +75,44 @@ def check_outside_inputs(folder):
         rules_layer(folder, "class")([np.ones((1, 4))])
 
 
+def check_sequences(folder):
+    """Three doors are opened in turn, and the label is whether an odd number of them were b."""
+    import tensorflow as tf
+
+    (folder / "doors.lp").write_text(PARITY)
+    project = DOORS.replace(", threshold = 0.5", "").replace('"open(a)=false"', '"open(c)"')
+    (folder / "nesy.toml").write_text(project + "stream.lag = 1\n")
+    p = tf.Variable(np.random.default_rng(0).dirichlet(np.ones(3), (2, 3)))
+    paths = [
+        path
+        for path in itertools.product(range(3), repeat=3)
+        if (0, 0) not in itertools.pairwise(path)
+    ]
+    with tf.GradientTape(persistent=True) as tape:
+        q = p * [0.2, 0.3, 0.5]
+        weights = {path: q[:, 0, path[0]] * q[:, 1, path[1]] * q[:, 2, path[2]] for path in paths}
+        total, odd = sum(weights.values()), sum(w * (k.count(1) % 2) for k, w in weights.items())
+        expected = (
+            tf.stack([odd, sum(w * (k[2] == 2) for k, w in weights.items())], 1) / total[:, None]
+        )
+        found = rules_layer(folder, "draught")(p)
+    assert np.allclose(found, expected)
+    assert np.allclose(tape.gradient(found, p), tape.gradient(expected, p))
+    assert np.allclose(rules_layer(folder, "allowed")(p)[:, 0], total)
+    with pytest.raises(InputError, match="a fixed number of steps"):
+        rules_layer(folder, "allowed")(p[:, 0])
+
+
+def check_a_layer_of_the_second_release(_folder):
+    from tinynesy.sdk.train.keras_rules import Rules
+
+    runs = "[[[[1,2]],null],[[[3,1]],[[0.5,0.25]]]]"
+    text = (
+        f'{{"sizes":[2],"states":[],"evidence":[0,1],"runs":{runs},"results":[3,4],"labels":["a"]}}'
+    )
+    assert np.allclose(Rules(text)([np.array([[0.4, 0.6]])]), 0.24 / (0.12 + 0.1))
+
+
 def check_saved_heads(folder):
     import keras
 
@@ -113,6 +157,8 @@ if __name__ == "__main__":
         check_digit_sums,
         check_independent_outputs,
         check_outside_inputs,
+        check_sequences,
+        check_a_layer_of_the_second_release,
         check_saved_heads,
     ):
         (folder := Path(sys.argv[1], check.__name__)).mkdir()

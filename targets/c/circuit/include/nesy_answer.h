@@ -10,6 +10,7 @@
 
 #ifndef NESY_OVERFLOWED
 #define NESY_OVERFLOWED(value) 0
+#define NESY_UNDERFLOWED(root) 0
 #endif
 
 #define NESY_MINUS_INFINITY nesy_float_of(NESY_TOP_BIT | NESY_FLOAT_INFINITY)
@@ -18,11 +19,14 @@ static inline int nesy_is_zero(nesy_value value) {
     return !nesy_greater(value, NESY_ZERO);
 }
 
-/* Write every byte of an answer, its padding included. */
-static inline void nesy_clear(void *answer, size_t bytes) {
-    for (size_t i = 0; i < bytes; i++)
-        ((unsigned char *)answer)[i] = 0;
-}
+#ifdef __GNUC__
+#define nesy_clear(to, bytes) __builtin_memset(to, 0, bytes)
+#define nesy_copy __builtin_memcpy
+#else
+#include <string.h>
+#define nesy_clear(to, bytes) memset(to, 0, bytes)
+#define nesy_copy memcpy
+#endif
 
 /* Say why an evaluator gave up. It stops at the first fault, which may not be the worst. */
 static inline int32_t nesy_diagnose(const int8_t *states) {
@@ -38,7 +42,7 @@ static inline int32_t nesy_diagnose(const int8_t *states) {
 
 /* Store the logarithm of the root if there is one, and return the status. */
 static inline int32_t nesy_conclude(nesy_value root, float *log_probability) {
-    if (NESY_OVERFLOWED(root))
+    if (NESY_OVERFLOWED(root) || NESY_UNDERFLOWED(root))
         return NESY_BAD_STATE;
     if (nesy_is_zero(root))
         return NESY_IMPOSSIBLE;

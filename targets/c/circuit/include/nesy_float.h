@@ -8,6 +8,13 @@
 
 #include <stdint.h>
 
+/* A product that is fused with a sum skips a rounding, and would differ from the reference. */
+#if defined(__clang__)
+#pragma STDC FP_CONTRACT OFF
+#elif defined(__GNUC__)
+#pragma GCC optimize("fp-contract=off")
+#endif
+
 #ifndef NESY_HAS_FPU
 #if (defined(__riscv) && !defined(__riscv_flen)) || (defined(__arm__) && !defined(__ARM_FP)) ||    \
     defined(__XTENSA_SOFT_FLOAT__)
@@ -15,6 +22,13 @@
 #else
 #define NESY_HAS_FPU 1
 #endif
+#endif
+
+/* For the types that take turns in one piece of memory. */
+#ifdef __GNUC__
+#define NESY_ALIASES __attribute__((may_alias))
+#else
+#define NESY_ALIASES
 #endif
 
 #define NESY_FLOAT_BIAS 127
@@ -44,7 +58,14 @@ static inline uint32_t nesy_bits_of(float number) {
 #if NESY_HAS_FPU
 
 static inline float nesy_times(float left, float right) {
-    return left * right;
+    float product = left * right;
+    /* Under -ffp-contract=fast clang ignores the pragma, but it cannot see through these. */
+#if defined(__clang__) && defined(__SSE__)
+    __asm__("" : "+x"(product));
+#elif defined(__clang__) && defined(__aarch64__)
+    __asm__("" : "+w"(product));
+#endif
+    return product;
 }
 
 static inline float nesy_plus(float left, float right) {

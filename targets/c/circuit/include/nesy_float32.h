@@ -14,14 +14,7 @@ static inline nesy_value nesy_load(nesy_weight weight) {
 }
 
 static inline nesy_value nesy_multiply(nesy_value left, nesy_value right) {
-#if NESY_SUMMING && NESY_HAS_FPU
-    /* A compiler could fuse this with an addition, and skip a rounding. No pragma stops them all.
-     * Where one term of each sum is zero, fusing changes nothing. */
-    volatile nesy_value product = left * right;
-    return product;
-#else
     return nesy_times(left, right);
-#endif
 }
 
 static inline nesy_value nesy_add(nesy_value left, nesy_value right) {

@@ -26,6 +26,10 @@ static inline uint64_t nesy_magnitude(nesy_value value) {
 #define NESY_OVERFLOWED(value)                                                                     \
     (nesy_magnitude(value) >> NESY_DOUBLE_FRACTION_BITS == NESY_DOUBLE_INFINITE_EXPONENT)
 
+/* A root so small that an underflow on the way may have changed it. */
+#define NESY_UNDERFLOWED(root)                                                                     \
+    ((int)(nesy_magnitude(root) >> NESY_DOUBLE_FRACTION_BITS) < NESY_LEAST_ROOT_EXPONENT)
+
 static inline nesy_value nesy_load(nesy_weight weight) {
     return weight;
 }

@@ -32,6 +32,16 @@ static inline nesy_parts nesy_split_float(uint32_t bits) {
     return parts;
 }
 
+/* The same for any float that is finite and not negative. A subnormal one counts units of 2^-149.
+ */
+static inline nesy_parts nesy_split_any_float(uint32_t bits) {
+    if (bits > NESY_FLOAT_FRACTION || !bits)
+        return nesy_split_float(bits);
+    nesy_parts parts = nesy_split_float(nesy_bits_of(nesy_nearest((int32_t)bits)));
+    parts.exponent -= 149;
+    return parts;
+}
+
 static inline uint32_t nesy_high_product(uint32_t left, uint32_t right) {
     return (uint32_t)((uint64_t)left * right >> 32);
 }
@@ -61,19 +71,40 @@ static inline float nesy_to_float(int64_t fixed) {
     return nesy_float_of(nesy_scaled_bits(fixed < 0 ? -rounded : rounded, exponent));
 }
 
-/* part / whole, at most 1. It is 0 below 2^-100, and where either is 0. */
-static inline float nesy_probability(nesy_parts part, nesy_parts whole) {
-    if (!part.significand || !whole.significand || part.exponent - whole.exponent < -100)
-        return 0;
-    const int32_t exponent = part.exponent - whole.exponent;
+/* One over a value: `factor * 2^-exponent`. The factor is 0 if the value is. */
+typedef struct {
+    float factor;
+    int32_t exponent;
+} nesy_divisor;
+
+/* It is rounded up, so that a part that is the whole gives exactly 1. */
+static inline nesy_divisor nesy_invert(nesy_parts whole) {
     const uint32_t divisor = whole.significand >> 8;
-    uint32_t remainder = part.significand >> 8, quotient = 0;
-    for (unsigned digit = 0; digit < 3; digit++) {
+    uint32_t remainder = 1u << NESY_FLOAT_FRACTION_BITS, quotient = 0;
+    for (unsigned digit = 0; divisor && digit < 3; digit++) {
         quotient = (quotient << 8) + (remainder << 8) / divisor;
         remainder = (remainder << 8) % divisor;
     }
-    const uint32_t bits = nesy_scaled_bits((int32_t)quotient, (exponent < 1 ? exponent : 1) - 24);
-    return nesy_float_of(bits < NESY_FLOAT_ONE ? bits : NESY_FLOAT_ONE);
+    nesy_divisor inverse;
+    inverse.factor =
+        nesy_float_of(nesy_scaled_bits((int32_t)quotient + (divisor && remainder), -24));
+    inverse.exponent = whole.exponent;
+    return inverse;
+}
+
+static inline uint32_t nesy_at_most_one(float number) {
+    return nesy_bits_of(number) < NESY_FLOAT_ONE ? nesy_bits_of(number) : NESY_FLOAT_ONE;
+}
+
+/* The bits of part / whole, at most 1. It is 0 below 2^-100, and where either is 0. */
+static inline uint32_t nesy_divide(nesy_parts part, nesy_divisor whole) {
+    const int32_t exponent = (int32_t)((uint32_t)part.exponent - (uint32_t)whole.exponent);
+    if (!part.significand || !nesy_bits_of(whole.factor) || exponent < -100)
+        return 0;
+    const uint32_t scale = (uint32_t)(NESY_FLOAT_BIAS - 1 + (exponent < 1 ? exponent : 1));
+    const float scaled =
+        nesy_float_of((part.significand >> 8) + (scale << NESY_FLOAT_FRACTION_BITS));
+    return nesy_at_most_one(nesy_times(scaled, whole.factor));
 }
 
 #endif

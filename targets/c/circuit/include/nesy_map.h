@@ -6,32 +6,30 @@
 #ifndef NESY_MAP_H
 #define NESY_MAP_H
 
-#include "nesy_sweep.h"
+#include "nesy_evidence.h"
 
-/* The evidence being tried follows the values in the arena. */
-static inline int32_t nesy_map(nesy_tape tape, const nesy_index *variables, const int8_t *states,
-                               const float *soft, nesy_value *values, float *log_probability,
+/* The evidence being tried is at NESY_AT_MARKS in the arena. */
+static inline int32_t nesy_map(const nesy_tape *tape, const nesy_leaf *leaves,
+                               const uint16_t *variables, unsigned count, const int8_t *states,
+                               const float *soft, nesy_word *arena, float *log_probability,
                                int8_t *assignment) {
-    int8_t *const trying = (int8_t *)(values + NESY_SLOTS);
-    for (unsigned variable = 0; variable < NESY_VARIABLE_COUNT; variable++)
-        trying[variable] = states[variable];
+    int8_t *const trying = (int8_t *)(arena + NESY_AT_MARKS);
+    nesy_copy(trying, states, NESY_VARIABLE_COUNT);
     nesy_value best = NESY_ZERO;
     unsigned fixed = 0;
     do {
-        const int32_t status = nesy_observe(trying, soft, values);
+        const int32_t status = nesy_ask(tape, leaves, trying, soft, arena + NESY_AT_OUTPUTS, arena);
         if (status != NESY_OK)
             return status;
-        nesy_sweep(tape, values);
-        if (NESY_OVERFLOWED(values[NESY_ROOT]))
-            return NESY_BAD_STATE;
-        if (nesy_greater(values[NESY_ROOT], best)) {
-            if (fixed < NESY_ASSIGNED) {
+        const nesy_value root = nesy_element(arena + NESY_AT_OUTPUTS, 0);
+        if (nesy_greater(root, best)) {
+            if (fixed < count) {
                 const unsigned next = variables[fixed++];
                 trying[next] = states[next] == NESY_MISSING ? 0 : states[next];
                 continue;
             }
-            best = values[NESY_ROOT];
-            for (unsigned i = 0; i < NESY_ASSIGNED; i++)
+            best = root;
+            for (unsigned i = 0; i < count; i++)
                 assignment[i] = trying[variables[i]];
         }
         for (; fixed; fixed--) {
@@ -41,7 +39,10 @@ static inline int32_t nesy_map(nesy_tape tape, const nesy_index *variables, cons
             trying[last] = states[last];
         }
     } while (fixed);
-    return nesy_conclude(best, log_probability);
+    const int32_t status = nesy_conclude(best, log_probability);
+    for (unsigned i = 0; status != NESY_OK && i < count; i++)
+        assignment[i] = NESY_MISSING;
+    return status;
 }
 
 #endif

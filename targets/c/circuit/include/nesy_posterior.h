@@ -1,26 +1,48 @@
-/* A posterior. Its tape also holds the backward pass, as further operations of the same sweep. */
+/* A posterior: quotients of a tape's outputs. */
 #ifndef NESY_POSTERIOR_H
 #define NESY_POSTERIOR_H
 
-#include "nesy_sweep.h"
+#include "nesy_evidence.h"
 
-/* `outputs` are the slots of each outcome's joint probability, and then of their divisor. */
-static inline int32_t nesy_posterior(const nesy_value *values, const nesy_index *outputs,
-                                     float *log_probability, int32_t *best, float *probabilities) {
-    for (unsigned output = 0; output <= NESY_OUTCOMES; output++)
-        if (NESY_OVERFLOWED(values[outputs[output]]))
-            return NESY_BAD_STATE;
-    const int32_t status = nesy_conclude(values[NESY_ROOT], log_probability);
-    if (status != NESY_OK)
-        return status;
-    const nesy_parts divisor = nesy_split(values[outputs[NESY_OUTCOMES]]);
-    for (int32_t outcome = 0; outcome < NESY_OUTCOMES; outcome++) {
-        const nesy_value joint = values[outputs[outcome]];
-        probabilities[outcome] = nesy_probability(nesy_split(joint), divisor);
-        if (nesy_greater(joint, values[outputs[*best]]))
-            *best = outcome;
+/* A probability, as two elements of the vector that is `vector` words into the arena. */
+typedef struct {
+    uint32_t vector, part, whole;
+} nesy_quotient;
+
+static inline nesy_parts nesy_element_parts(const nesy_word *vector, unsigned index) {
+    if (NESY_PLAIN && !vector[NESY_WIDE])
+        return nesy_split_float(vector[NESY_VALUES + index]);
+    return nesy_split(NESY_SLOTS(vector)[index]);
+}
+
+/* Returns the first of the most probable outcomes. */
+static inline int32_t nesy_posterior(const nesy_quotient *quotient, int32_t count,
+                                     const nesy_word *arena, float *probabilities) {
+    int32_t best = 0, outcome = 0;
+    uint32_t highest = 0;
+    while (outcome < count) {
+        const nesy_quotient first = *quotient;
+        const nesy_word *const vector = arena + first.vector;
+        const nesy_divisor divisor = nesy_invert(nesy_element_parts(vector, first.whole));
+        const int plain = NESY_PLAIN && !vector[NESY_WIDE];
+        /* A quotient of plain floats is in range, so there one product gives the same bits. */
+        const uint32_t factor = nesy_bits_of(divisor.factor);
+        const uint32_t scale = (uint32_t)divisor.exponent << NESY_FLOAT_FRACTION_BITS;
+        const float inverse = nesy_float_of(factor ? factor - scale : 0);
+        do {
+            const uint32_t bits =
+                plain ? nesy_at_most_one(nesy_times(NESY_FLOATS(vector)[quotient->part], inverse))
+                      : nesy_divide(nesy_element_parts(vector, quotient->part), divisor);
+            probabilities[outcome] = nesy_float_of(bits);
+            if (bits > highest) {
+                highest = bits;
+                best = outcome;
+            }
+            quotient++;
+        } while (++outcome < count && quotient->whole == first.whole &&
+                 quotient->vector == first.vector);
     }
-    return NESY_OK;
+    return best;
 }
 
 #endif

@@ -1,167 +1,263 @@
-/* Exact filtering, and smoothing with a fixed lag, by the forward-backward algorithm.
+/* Exact filtering, and smoothing with a fixed lag, by the forward-backward algorithm. A chain that
+ * maximises follows its best path instead, by Viterbi's.
  *
  * The state is words: a header, each chain's belief, and a ring with an entry for each step whose
- * posteriors are held back. An entry is a status, a log-probability, and what each chain kept.
+ * answers are held back. An entry is a status, a log-probability, and what each chain kept. Each of
+ * those vectors says which phase it is for. No word of the state is trusted as an index.
+ *
+ * The source file defines NESY_CHAINS, NESY_HELD_MOST, and offsets in words: NESY_RING and
+ * NESY_ENTRY_WORDS in the state, and in the arena NESY_AT_OUTPUTS and its kin. The slots come
+ * first.
  */
 #ifndef NESY_FILTER_H
 #define NESY_FILTER_H
 
-#include "nesy_tape.h"
-#include "nesy_types.h"
+#include "nesy_posterior.h"
+#include "nesy_trace.h"
 
 enum { NESY_OLDEST, NESY_HELD };            /* the header: the ring's first entry, and how many */
 enum { NESY_ENTRY_STATUS, NESY_ENTRY_LOG }; /* the start of an entry */
 
-/* A piece of evidence that a chain reads: that a variable is in a state. */
-typedef struct {
-    uint16_t variable;
-    uint16_t state;
-} nesy_leaf;
+/* A state is held at this, and not let go, so that exponents stay within 32 bits for ever. */
+#define NESY_LEAST_EXPONENT (-(INT32_C(1) << 27))
 
-/* An independent part of the rules. `belief`, `kept` and `answer` are offsets, in words, in the
- * state, in an entry and in the arena. */
+/* A message's total may be from 2^-6 to 2^12. Scaling by a power of two changes no answer. */
+#define NESY_LEAST_TOTAL 0x3C800000u
+#define NESY_MOST_TOTAL 0x45800000u
+
+/* A phase is three tapes, for a step from some of a chain's states. A belief or a message weighs
+ * each of those states, and ends with the total. */
+enum { NESY_FORWARD, NESY_BACKWARD, NESY_ANSWER, NESY_TAPES };
+
+/* An independent part of the rules. `loop` is the phase after the last. The offsets are in the
+ * state, in an entry, and in the arena, where its evidence is and later its answers. */
 typedef struct {
-    nesy_tape forward, backward, answers;
+    const nesy_tape *phases;
     const nesy_leaf *leaves;
-    uint32_t belief, kept, answer;
+    uint32_t phase_count, loop;
+    uint32_t belief, kept, own;
 } nesy_chain;
 
-/* A probability, as two positions among the `size` results of a chain, at its offset in the arena.
- */
-typedef struct {
-    uint32_t answers, size, part, whole;
-} nesy_quotient;
-
-/* Every variable is a Boolean. The arena holds a vector, each chain's answers, and a tape's slots.
- */
-typedef struct {
-    const nesy_chain *chains;
-    uint32_t chain_count, variables, lag;
-    uint32_t ring, entry_words, scratch; /* in words */
-} nesy_filter;
-
-static inline nesy_word *nesy_entry(const nesy_filter *filter, nesy_word *state, uint32_t age) {
-    const uint32_t position = (state[NESY_OLDEST].bits + age) % (filter->lag + 1);
-    return state + filter->ring + position * filter->entry_words;
+static inline nesy_word *nesy_entry(nesy_word *state, uint32_t age) {
+    return state + NESY_RING + (state[NESY_OLDEST] + age) % NESY_HELD_MOST * NESY_ENTRY_WORDS;
 }
 
-/* Put all belief on the first state, in which no atom has held. The last value is the total. */
-static void nesy_restart(const nesy_filter *filter, nesy_word *state) {
-    for (const nesy_chain *chain = filter->chains; chain != filter->chains + filter->chain_count;
-         chain++) {
-        nesy_word *belief = state + chain->belief;
-        for (unsigned i = 0; i < chain->forward.results; i++)
-            belief[i].bits = 0;
-        belief[1].bits = belief[chain->forward.results].bits = NESY_FLOAT_ONE;
-    }
+static inline const nesy_tape *nesy_phase_of(const nesy_chain *chain, const nesy_word *vector) {
+    const uint32_t number = vector[NESY_PHASE] < chain->phase_count ? vector[NESY_PHASE] : 0;
+    return chain->phases + NESY_TAPES * number;
 }
 
-static inline int32_t nesy_judge(const nesy_filter *filter, const int8_t *states) {
-    for (uint32_t variable = 0; variable < filter->variables; variable++)
-        if ((uint8_t)(states[variable] + 1) > 2)
-            return NESY_BAD_STATE;
-    return NESY_OK;
-}
-
-/* Soft evidence is from 0 to 1, and never so small that it is not a plain float. */
-static inline void nesy_observe(const nesy_chain *chain, const int8_t *states, const float *soft,
-                                int32_t status, nesy_word *vector) {
-    const nesy_leaf *leaf = chain->leaves, *const end = leaf + chain->forward.inputs[1];
-    vector++->bits = 0;
-    for (; leaf != end; leaf++, vector++) {
-        if (status != NESY_OK)
-            vector->bits = NESY_FLOAT_ONE;
-        else if (states[leaf->variable] == 1 - leaf->state)
-            vector->bits = 0;
-        else if (soft)
-            vector->number = soft[2 * leaf->variable + leaf->state];
+/* Set some elements to 0 or 1. The others must have been set in the same way. */
+static inline void nesy_set(nesy_word *vector, unsigned from, unsigned end, int holds) {
+    vector[NESY_WIDE] = !NESY_PLAIN;
+    for (; from < end; from++) {
+        if (NESY_PLAIN)
+            vector[NESY_VALUES + from] = holds ? NESY_FLOAT_ONE : 0;
         else
-            vector->bits = NESY_FLOAT_ONE;
+            NESY_SLOTS(vector)[from] = holds ? NESY_ONE : NESY_ZERO;
     }
 }
 
-/* Take in one step's evidence, and return its entry. Bad evidence counts as none. After impossible
- * evidence, the next step starts a sequence. */
-static inline const nesy_word *nesy_advance(const nesy_filter *filter, nesy_word *state,
-                                            const int8_t *states, const float *soft, int32_t status,
-                                            nesy_word *arena) {
-    nesy_word *const entry = nesy_entry(filter, state, state[NESY_HELD].bits++);
-    nesy_value before = NESY_ONE, after = NESY_ONE;
-    status = status == NESY_OK ? nesy_judge(filter, states) : status;
-    for (uint32_t index = 0; index < filter->chain_count && after.fraction; index++) {
-        const nesy_chain *chain = &filter->chains[index];
-        const unsigned count = chain->forward.results;
+static void nesy_evaluate(const nesy_tape *tape, const nesy_word *first, const nesy_word *second,
+                          nesy_word *outputs, nesy_word *slots) {
+#if NESY_PLAIN
+    if (!(first[NESY_WIDE] | second[NESY_WIDE]) &&
+        nesy_try_plain(tape, NESY_FLOATS(first), NESY_FLOATS(second), outputs, slots))
+        return;
+#endif
+    nesy_value *to = NESY_SLOTS(slots) + 1;
+    for (unsigned input = 0; input < tape->inputs[0]; input++)
+        *to++ = nesy_element(first, input);
+    for (unsigned input = 0; input < tape->inputs[1]; input++)
+        *to++ = nesy_element(second, input);
+    nesy_run_wide(tape, outputs, slots);
+}
+
+/* Copy elements, divided by 2^shift, and with no exponent under `least`. They become plain floats
+ * if they all can. */
+static void nesy_store_wide(const nesy_word *from, unsigned first, unsigned count, int32_t shift,
+                            int32_t least, nesy_word *to) {
+    uint32_t wide = !NESY_PLAIN;
+    for (unsigned i = 0; i < count; i++) {
+        nesy_value value = nesy_element(from, first + i);
+        if (value.fraction) {
+            const int32_t exponent = (int32_t)((uint32_t)value.exponent - (uint32_t)shift);
+            value.exponent = exponent < least ? least : exponent;
+            wide |= exponent < NESY_LEAST_PLAIN || exponent > -NESY_LEAST_PLAIN;
+        }
+        NESY_SLOTS(to)[i] = value;
+    }
+    to[NESY_WIDE] = wide;
+    for (unsigned i = 0; !wide && i < count; i++) {
+        const nesy_value value = NESY_SLOTS(to)[i];
+        const uint32_t scale = (uint32_t)value.exponent << NESY_FLOAT_FRACTION_BITS;
+        to[NESY_VALUES + i] = value.fraction ? value.fraction + scale : 0;
+    }
+}
+
+static inline void nesy_store(const nesy_word *from, unsigned first, unsigned count,
+                              nesy_word *to) {
+    if (!NESY_PLAIN || from[NESY_WIDE]) {
+        nesy_store_wide(from, first, count, 0, INT32_MIN, to);
+        return;
+    }
+    to[NESY_WIDE] = 0;
+    nesy_copy(to + NESY_VALUES, from + NESY_VALUES + first, count * sizeof *to);
+}
+
+/* Return the first elements, times the power of two that brings the last, which is their total,
+ * between 1 and 2. They are copied to `to`, unless they `may_stay` and are near enough. */
+static nesy_word *nesy_scaled(nesy_word *from, unsigned count, nesy_word *to, int may_stay) {
+    if (NESY_PLAIN && !from[NESY_WIDE]) {
+        const nesy_word *word = from + NESY_VALUES, *const end = word + count;
+        const uint32_t rise = NESY_FLOAT_ONE - (end[-1] & ~NESY_FLOAT_FRACTION);
+        if (may_stay && end[-1] - NESY_LEAST_TOTAL < NESY_MOST_TOTAL - NESY_LEAST_TOTAL)
+            return from;
+        if (rise <= NESY_FLOAT_ONE) {
+            to[NESY_WIDE] = 0;
+            for (nesy_word *next = to + NESY_VALUES; word != end; word++)
+                *next++ = *word ? *word + rise : 0;
+            return to;
+        }
+    }
+    const int32_t shift = nesy_element(from, count - 1).exponent;
+    nesy_store_wide(from, 0, count, shift, NESY_LEAST_EXPONENT, to);
+    return to;
+}
+
+/* Put all belief on the first state, in which no atom has held. */
+static void nesy_restart(const nesy_chain *chains, nesy_word *state) {
+    for (const nesy_chain *chain = chains; chain != chains + NESY_CHAINS; chain++) {
         nesy_word *const belief = state + chain->belief;
-        nesy_observe(chain, states, soft, status, arena);
-        before = nesy_multiply(before, nesy_element(belief, count, count - 1));
-        const int32_t shift = nesy_evaluate(&chain->forward, belief, arena, belief,
-                                            entry + chain->kept, arena + filter->scratch);
-        after = nesy_multiply(after, nesy_element(belief, count, count - 1));
-        after.exponent += after.fraction ? shift : 0;
+        const unsigned count = chain->phases[NESY_FORWARD].inputs[0];
+        belief[NESY_PHASE] = 0;
+        nesy_set(belief, 0, count, 1);
+        nesy_set(belief, 1, count - 1, 0);
+    }
+}
+
+/* Leave each chain's evidence in the arena. If any is bad, there is none. */
+static inline int32_t nesy_observe_all(const nesy_chain *chains, const int8_t *states,
+                                       const float *soft, nesy_word *arena) {
+    int32_t status = NESY_OK;
+    for (const nesy_chain *chain = chains; chain != chains + NESY_CHAINS; chain++) {
+        nesy_word *const evidence = arena + chain->own;
+        const unsigned count = chain->phases[NESY_FORWARD].inputs[1];
+#if NESY_PLAIN
+        evidence[NESY_WIDE] = 0;
+        if (nesy_observe_plain(chain->leaves, count, states, soft, NESY_FLOATS(evidence)))
+            continue;
+#endif
+        evidence[NESY_WIDE] = 1;
+        if (nesy_observe(chain->leaves, count, states, soft, NESY_SLOTS(evidence)) != NESY_OK)
+            status = NESY_BAD_STATE;
+    }
+    for (const nesy_chain *chain = chains; status && chain != chains + NESY_CHAINS; chain++)
+        nesy_set(arena + chain->own, 0, chain->phases[NESY_FORWARD].inputs[1], 1);
+    return status;
+}
+
+/* Take in one step's evidence, and return its entry. After impossible evidence, the next step
+ * starts a sequence. */
+static inline const nesy_word *nesy_advance(const nesy_chain *chains, nesy_word *state,
+                                            const int8_t *states, const float *soft,
+                                            nesy_word *arena) {
+    state[NESY_HELD] %= NESY_HELD_MOST;
+    nesy_word *const entry = nesy_entry(state, state[NESY_HELD]++);
+    nesy_word *const outputs = arena + NESY_AT_OUTPUTS;
+    int32_t status = nesy_observe_all(chains, states, soft, arena);
+    nesy_value before = NESY_ONE, after = NESY_ONE;
+    for (const nesy_chain *chain = chains; chain != chains + NESY_CHAINS; chain++) {
+        nesy_word *const belief = state + chain->belief, *const kept = entry + chain->kept;
+        const nesy_tape *const phase = nesy_phase_of(chain, belief);
+        const uint32_t number = kept[NESY_PHASE] = belief[NESY_PHASE];
+        const unsigned results = phase[NESY_FORWARD].output_count - phase[NESY_ANSWER].inputs[1];
+        nesy_evaluate(&phase[NESY_FORWARD], belief, arena + chain->own, outputs, arena);
+        const nesy_value last = nesy_element(belief, phase[NESY_FORWARD].inputs[0] - 1u);
+        const nesy_value total = nesy_element(outputs, results - 1);
+        before = chain == chains ? last : nesy_multiply(before, last);
+        after = chain == chains ? total : nesy_multiply(after, total);
+        nesy_store(outputs, results, phase[NESY_ANSWER].inputs[1], kept);
+        nesy_scaled(outputs, results, belief, 0);
+        belief[NESY_PHASE] = number + 1 < chain->phase_count ? number + 1 : chain->loop;
     }
     if (!after.fraction) {
         status = NESY_IMPOSSIBLE;
-        nesy_restart(filter, state);
+        nesy_restart(chains, state);
     }
-    entry[NESY_ENTRY_STATUS].bits = (uint32_t)status;
-    entry[NESY_ENTRY_LOG].bits = NESY_TOP_BIT | NESY_FLOAT_INFINITY;
-    if (status == NESY_OK)
-        entry[NESY_ENTRY_LOG].number =
-            nesy_to_float(nesy_fixed_log(after) - nesy_fixed_log(before));
+    entry[NESY_ENTRY_STATUS] = (uint32_t)status;
+    entry[NESY_ENTRY_LOG] = nesy_bits_of(
+        status == NESY_OK ? nesy_to_float(nesy_fixed_log(after) - nesy_fixed_log(before))
+                          : NESY_MINUS_INFINITY);
     return entry;
+}
+
+/* How many later steps bear on the oldest. None does that follows a single state. */
+static inline uint32_t nesy_ahead(const nesy_chain *chain, nesy_word *state) {
+    uint32_t age = 1;
+    for (; age < state[NESY_HELD] && age < NESY_HELD_MOST; age++) {
+        const nesy_word *const entry = nesy_entry(state, age);
+        if (entry[NESY_ENTRY_STATUS] == NESY_IMPOSSIBLE ||
+            nesy_phase_of(chain, entry + chain->kept)[NESY_FORWARD].inputs[0] == 2)
+            break;
+    }
+    return age - 1;
+}
+
+/* Leave the weights of the oldest step's outcomes in the chain's own vector. */
+static inline void nesy_weigh(const nesy_chain *chain, nesy_word *state, nesy_word *arena) {
+    nesy_word *message = arena + NESY_AT_MESSAGE, *outputs = arena + NESY_AT_OUTPUTS;
+    uint32_t age = nesy_ahead(chain, state);
+    const nesy_word *kept = nesy_entry(state, age) + chain->kept;
+    const nesy_tape *phase = nesy_phase_of(chain, kept);
+    nesy_set(message, 0, phase[NESY_ANSWER].inputs[0], 1);
+    /* Only in a damaged state can a step on the way have no message. */
+    while (age-- && phase[NESY_BACKWARD].output_count) {
+        nesy_evaluate(&phase[NESY_BACKWARD], message, kept, outputs, arena);
+        nesy_word *const earlier =
+            nesy_scaled(outputs, phase[NESY_BACKWARD].output_count, message, 1);
+        outputs = earlier == message ? outputs : message;
+        message = earlier;
+        phase = nesy_phase_of(chain, kept = nesy_entry(state, age) + chain->kept);
+    }
+    nesy_evaluate(&phase[NESY_ANSWER], message, kept, arena + chain->own, arena);
+}
+
+/* Follow the best path back to the oldest step, and write what holds there to the assignment. */
+static inline void nesy_follow(const nesy_chain *chain, nesy_word *state, nesy_word *arena) {
+    uint8_t *const reached = (uint8_t *)(arena + NESY_AT_MARKS);
+    unsigned target = UINT32_MAX, inputs = 0;
+    for (uint32_t age = nesy_ahead(chain, state) + 1; age--;) {
+        const nesy_word *const kept = nesy_entry(state, age) + chain->kept;
+        const nesy_tape *const phase = nesy_phase_of(chain, kept);
+        const unsigned total = phase[NESY_ANSWER].output_count - 1u;
+        nesy_evaluate(&phase[NESY_ANSWER], kept, kept, arena + NESY_AT_OUTPUTS, arena);
+        nesy_trace(&phase[NESY_ANSWER], target < total ? target : total, arena, reached);
+        inputs = phase[NESY_FORWARD].inputs[0];
+        for (target = 0; target + 1 < inputs && !reached[1 + target];)
+            target++;
+    }
+    nesy_assign(chain->leaves, chain->phases[NESY_FORWARD].inputs[1], reached + 1 + inputs,
+                (int8_t *)(arena + NESY_AT_ASSIGNMENT));
 }
 
 /* Take the oldest entry off the ring. If its status is NESY_OK, leave its answers in the arena. */
-static inline const nesy_word *nesy_smooth(const nesy_filter *filter, nesy_word *state,
+static inline const nesy_word *nesy_smooth(const nesy_chain *chains, nesy_word *state,
                                            nesy_word *arena) {
-    const nesy_word *const entry = nesy_entry(filter, state, 0);
-    uint32_t ahead = 0;
-    while (ahead < filter->lag && ahead + 1 < state[NESY_HELD].bits &&
-           nesy_entry(filter, state, ahead + 1)[NESY_ENTRY_STATUS].bits != NESY_IMPOSSIBLE)
-        ahead++;
-    for (uint32_t index = 0; index < filter->chain_count; index++) {
-        const nesy_chain *chain = &filter->chains[index];
-        if (entry[NESY_ENTRY_STATUS].bits != NESY_OK || !chain->answers.results)
+    const nesy_word *const entry = nesy_entry(state, 0);
+    if (NESY_TRACED)
+        nesy_clear(arena + NESY_AT_ASSIGNMENT, NESY_VARIABLE_COUNT);
+    for (const nesy_chain *chain = chains; chain != chains + NESY_CHAINS; chain++) {
+        if (entry[NESY_ENTRY_STATUS] != NESY_OK || !chain->phases[NESY_ANSWER].output_count)
             continue;
-        arena[0].bits = 0;
-        for (unsigned i = 1; i <= chain->backward.results; i++)
-            arena[i].bits = NESY_FLOAT_ONE;
-        for (uint32_t age = chain->backward.results ? ahead : 0; age; age--)
-            nesy_evaluate(&chain->backward, arena, nesy_entry(filter, state, age) + chain->kept,
-                          arena, arena, arena + filter->scratch);
-        nesy_evaluate(&chain->answers, arena, entry + chain->kept, arena + chain->answer,
-                      arena + chain->answer, arena + filter->scratch);
+        if (NESY_TRACED)
+            nesy_follow(chain, state, arena);
+        else
+            nesy_weigh(chain, state, arena);
     }
-    state[NESY_OLDEST].bits =
-        state[NESY_OLDEST].bits < filter->lag ? state[NESY_OLDEST].bits + 1 : 0;
-    state[NESY_HELD].bits--;
+    state[NESY_OLDEST] = (state[NESY_OLDEST] + 1) % NESY_HELD_MOST;
+    state[NESY_HELD] = (state[NESY_HELD] - 1) % NESY_HELD_MOST;
     return entry;
-}
-
-static inline nesy_parts nesy_answer_parts(const nesy_word *answers, unsigned size, unsigned at) {
-    nesy_parts parts = nesy_split_float(answers[1 + at].bits);
-    if (answers[0].bits)
-        parts.exponent += (int32_t)answers[1 + size + at].bits;
-    return parts;
-}
-
-/* Fill a posterior from the answers in the arena, and return its most probable outcome. */
-static inline int32_t nesy_posterior(const nesy_quotient *quotient, int32_t count,
-                                     const nesy_word *arena, float *probabilities) {
-    int32_t best = 0;
-    uint32_t highest = 0;
-    for (int32_t outcome = 0; outcome < count; outcome++, quotient++) {
-        const nesy_word *answers = arena + quotient->answers;
-        const float probability =
-            nesy_probability(nesy_answer_parts(answers, quotient->size, quotient->part),
-                             nesy_answer_parts(answers, quotient->size, quotient->whole));
-        probabilities[outcome] = probability;
-        if (nesy_bits_of(probability) > highest) {
-            highest = nesy_bits_of(probability);
-            best = outcome;
-        }
-    }
-    return best;
 }
 
 #endif

@@ -18,12 +18,13 @@ from tests.support.circuits import (
 from tests.support.sdds import gate_circuit, parity_circuit
 from tinynesy.sdk.circuit import inference
 from tinynesy.sdk.circuit.circuit import MISSING, CircuitBuilder, Kind, Variable
-from tinynesy.sdk.circuit.evaluators.sweep import leaves, sweep
+from tinynesy.sdk.circuit.evaluators.sweep import sweep
 from tinynesy.sdk.circuit.formats.analysis import rarest
+from tinynesy.sdk.circuit.formats.plan import observe
 from tinynesy.sdk.circuit.formats.planner import FORMATS, fit_plan, plan_query
 from tinynesy.sdk.circuit.io.files import read_circuit
-from tinynesy.sdk.circuit.query import Query, Status
-from tinynesy.sdk.support.errors import InputError, NesyWarning
+from tinynesy.sdk.circuit.query import Map, Marginal, Mpe, Posterior, Query, Status
+from tinynesy.sdk.support.errors import InputError
 
 seeds = st.integers(0, 2**32 - 1)
 
@@ -45,8 +46,8 @@ def fitting_plans(circuit, query, evaluators=("sweep",)):
             except InputError:
                 assert name == "uniform32"
                 continue
-            assert plan.error_bound is not None or name == "float64"
-            if plan.error_bound is not None:
+            assert not plan.numbers.may_underflow or name == "float64"
+            if not plan.numbers.may_underflow:
                 yield plan
 
 
@@ -96,8 +97,9 @@ def test_no_intermediate_value_of_a_rooted_sweep_leaves_the_normal_numbers(circu
     assignments = all_assignments(circuit.variables)
     live = None
     for name in ("scaled32", "root32", "root16"):
-        plan = fit_plan(circuit, Query(), FORMATS[name])
-        inputs = leaves(circuit, plan.numbers, assignments, None)
+        plan = fit_plan(circuit, Query(), FORMATS[name], "path")
+        holds, _ = observe(circuit, plan.observed, assignments, None)
+        inputs = np.where(holds, plan.numbers.one, plan.numbers.zero)
         values = sweep(plan.tape, plan.numbers, plan.numbers.load(plan.weights), inputs)
         if live is None:
             live = values["fraction"] > 0
@@ -110,7 +112,7 @@ def test_no_intermediate_value_of_a_rooted_sweep_leaves_the_normal_numbers(circu
 def test_mpe_is_within_its_bound_in_every_format(circuit):
     rows = random_evidence(np.random.default_rng(0), circuit.variables, 4, missing=0.6)
     best = np.array([joint_logs(circuit, row)[1].max() for row in rows])
-    for plan in fitting_plans(circuit, Query("mpe")):
+    for plan in fitting_plans(circuit, Mpe()):
         answers = plan.evaluate(rows)
         assert_within_bound(plan, answers, best)
         found, given_rows = answers["assignment"][best > -np.inf], rows[best > -np.inf]
@@ -124,7 +126,7 @@ def test_mpe_is_within_its_bound_in_every_format(circuit):
 def test_marginals_are_right_at_any_missing_rate(circuit, rate, seed):
     rows = random_evidence(np.random.default_rng(seed), circuit.variables, 6, rate)
     exact = np.array([np.logaddexp.reduce(joint_logs(circuit, row)[1]) for row in rows])
-    plan = plan_query(circuit, Query("marginal"))
+    plan = plan_query(circuit, Marginal())
     assert plan.format == "scaled32"
     assert_within_bound(plan, plan.evaluate(rows), exact)
 
@@ -133,7 +135,7 @@ def test_marginals_are_right_at_any_missing_rate(circuit, rate, seed):
 def test_uniform_scaling_keeps_marginals(seed, deterministic):
     circuit = random_circuit(seed, variables=5, deterministic=deterministic, skew=2)
     rows = random_evidence(np.random.default_rng(seed), circuit.variables, 30)
-    plan = plan_query(circuit, Query("marginal"), format="uniform32")
+    plan = plan_query(circuit, Marginal(), format="uniform32")
     assert_within_bound(plan, plan.evaluate(rows), inference.log_probability(circuit, rows))
 
 
@@ -141,7 +143,7 @@ def test_uniform_scaling_keeps_marginals(seed, deterministic):
 def test_posteriors_under_soft_evidence_match_enumeration(circuit, seed, exclusive):
     rng = np.random.default_rng(seed)
     outcomes = tuple((v, int(rng.integers(2))) for v in range(len(circuit.variables)))
-    plan = plan_query(circuit, Query("posterior", outcomes, exclusive, soft=True))
+    plan = plan_query(circuit, Posterior(outcomes=outcomes, exclusive=exclusive, soft=True))
     row, soft = random_evidence(rng, circuit.variables, 1, 0.7), soft_evidence(rng, circuit)
     assignments, logs = joint_logs(circuit, row[0], soft)
     (answer,) = answers = plan.evaluate(row, soft[None])
@@ -151,14 +153,14 @@ def test_posteriors_under_soft_evidence_match_enumeration(circuit, seed, exclusi
     divisor = np.logaddexp.reduce(joints) if exclusive else total
     expected = np.exp(joints - divisor) if divisor > -np.inf else np.zeros(len(joints))
     assert answer["probabilities"] == pytest.approx(expected, rel=1e-5, abs=2.0**-99)
-    assert joints[answer["best"]] >= joints.max() - 1e-5
+    assert expected[answer["best"]] >= expected.max() * (1 - 1e-5) - 2.0**-99
 
 
 @given(st.booleans().flatmap(circuits), seeds)
 def test_map_matches_enumeration(circuit, seed):
     rng = np.random.default_rng(seed)
     chosen = tuple(rng.permutation(len(circuit.variables))[:3].tolist())
-    plan = plan_query(circuit, Query("map", variables=chosen, soft=True))
+    plan = plan_query(circuit, Map(variables=chosen, soft=True))
     row, soft = random_evidence(rng, circuit.variables, 1, 0.7), soft_evidence(rng, circuit)
     assignments, logs = joint_logs(circuit, row[0], soft)
     scores = {
@@ -214,13 +216,12 @@ def test_a_chain_far_below_float64s_range_is_answered_at_p_min_and_at_any_missin
         answers = plan.evaluate(least.assignment[None])
         assert_within_bound(plan, answers, np.array([least.log_probability]))
     rows = np.where(rng.random((11, 400)) < np.linspace(0, 1, 11)[:, None], -1, least.assignment)
-    plan = plan_query(circuit, Query("marginal"))
+    plan = plan_query(circuit, Marginal())
     assert_within_bound(plan, plan.evaluate(rows), inference.log_probability(circuit, rows))
 
-    with pytest.warns(NesyWarning, match=r"float64 can underflow.*1e-798"):
-        plan = plan_query(circuit, Query(), format="float64")
-    assert plan.error_bound is None
-    assert plan.evaluate(least.assignment[None])["status"] == Status.IMPOSSIBLE
+    plan = plan_query(circuit, Query(), format="float64")
+    answers = plan.evaluate(np.stack([least.assignment, 0 * least.assignment]))
+    assert answers["status"].tolist() == [Status.BAD_STATE, Status.OK]
 
 
 def test_the_root_index_also_covers_values_that_the_output_never_shows():

@@ -10,17 +10,17 @@ from tests.support.circuits import all_assignments, chain_circuit, random_circui
 from tinynesy.sdk.circuit.circuit import MISSING, CircuitBuilder, Variable
 from tinynesy.sdk.circuit.formats.plan import show_bound
 from tinynesy.sdk.circuit.formats.planner import plan_query
-from tinynesy.sdk.circuit.query import Query, Status
+from tinynesy.sdk.circuit.query import Map, Marginal, Mpe, Posterior, Query, Status
 from tinynesy.sdk.support.errors import InputError
 
 CHAIN = chain_circuit(13)
 MIXTURE = random_circuit(7, variables=7, deterministic=False)
 HIDDEN = replace(CHAIN, variables=(Variable("choice", hidden=True), *CHAIN.variables[1:]))
-POSTERIOR = Query("posterior", outcomes=((0, 1),), soft=True)
+POSTERIOR = Posterior(outcomes=((0, 1),), soft=True)
 MARGINALS = [
-    (CHAIN, Query("marginal"), "a marginal query sums over missing inputs"),
+    (CHAIN, Marginal(), "a marginal query sums over missing inputs"),
     (CHAIN, POSTERIOR, "a posterior query sums"),
-    (CHAIN, Query("map", variables=(0,)), "a map query sums"),
+    (CHAIN, Map(variables=(0,)), "a map query sums"),
     (CHAIN, Query(unobserved=frozenset({2})), "'v2' is fed by nothing"),
     (CHAIN, Query(soft=True), "it takes soft evidence"),
     (HIDDEN, Query(), "'choice' is hidden"),
@@ -35,9 +35,9 @@ def chosen(circuit, query, **options):
 
 def test_auto_roots_on_a_cpu_and_takes_logarithms_in_fabric():
     assert chosen(CHAIN, Query()) == ("root32", "path", False)
-    assert chosen(CHAIN, Query("mpe")) == ("root32", "sweep", False)
+    assert chosen(CHAIN, Mpe()) == ("root32", "sweep", False)
     assert chosen(CHAIN, Query(), fabric=True) == ("log16", "sweep", True)
-    assert chosen(CHAIN, Query("mpe"), fabric=True) == ("scaled32", "sweep", False)
+    assert chosen(CHAIN, Mpe(), fabric=True) == ("scaled32", "sweep", False)
 
 
 @pytest.mark.parametrize(("circuit", "query", "reason"), MARGINALS)
@@ -73,7 +73,7 @@ def test_a_missing_input_gives_a_marginal_or_an_error_and_never_a_wrong_number(o
 @pytest.mark.parametrize("factor", [-0.5, np.nan, np.inf])
 def test_soft_evidence_that_is_no_factor_is_a_bad_state(factor):
     soft = np.ones((1, 26), np.float32)
-    soft[0, 5] = factor
+    soft[0, 4] = factor
     answers = plan_query(CHAIN, POSTERIOR).evaluate(np.zeros((1, 13), np.int8), soft)
     assert answers["status"] == Status.BAD_STATE
 
@@ -94,14 +94,14 @@ def test_max_error_makes_auto_take_the_fastest_format_that_keeps_it():
 def test_a_stated_range_of_soft_evidence_narrows_the_bound():
     narrow = plan_query(CHAIN, POSTERIOR, soft_range=(1 / 512, 1))
     assert narrow.error_bound < plan_query(CHAIN, POSTERIOR).error_bound / 4
-    assert plan_query(CHAIN, POSTERIOR, format="float64", soft_range=(1 / 512, 1)).error_bound
+    assert plan_query(CHAIN, POSTERIOR, format="float64", soft_range=(1 / 512, 1), max_error=1e-4)
 
 
 def test_uniform_scaling_doubles_float32s_range_and_no_more():
     circuit = independent_circuit([1e-7] * 10)
     plan = plan_query(circuit, Query(), format="uniform32")
     c = 10 ** (70 / 2 / 10)
-    assert plan.weights[:2] == pytest.approx(circuit.weight[:2] * c)
+    assert plan.edge_weights[:2] == pytest.approx(circuit.weight[:2] * c)
     answer = plan.evaluate(np.ones((1, 10), np.int8))
     assert answer["log_probability"] == pytest.approx(-70 * np.log(10))
     with pytest.raises(InputError, match=r"uniform32 cannot hold .* 1e-40 to 1e40"):
@@ -116,9 +116,15 @@ def test_the_raw_root_of_a_fabric_plan_is_that_of_its_weights_taken_left_to_righ
         all_assignments(circuit.variables),
     )
     if name == "log16":
-        weights, one, zero, times, plus = plan.weights.astype(float), 0, np.inf, np.add, np.minimum
+        weights, one, zero, times, plus = (
+            plan.edge_weights.astype(float),
+            0,
+            np.inf,
+            np.add,
+            np.minimum,
+        )
     else:
-        weights, times, plus = plan.weights, np.multiply, np.add
+        weights, times, plus = plan.edge_weights, np.multiply, np.add
         one, zero = weights.dtype.type(1), weights.dtype.type(0)
     values = []
     for node, kind in enumerate(circuit.kind):
@@ -143,12 +149,12 @@ def unsmooth():
     [
         (CHAIN, Query(), {"format": "root23"}, "did you mean 'root32'"),
         (CHAIN, Query(), {"evaluator": "swep"}, "did you mean 'sweep'"),
-        (CHAIN, Query("mpe"), {"evaluator": "path"}, "compares many paths"),
-        (CHAIN, Query("mpe", soft=True), {"format": "root32"}, "takes soft evidence"),
-        (CHAIN, Query("posterior"), {}, "at least one outcome"),
-        (CHAIN, Query("map", variables=(1, 1)), {}, "each named once"),
-        (CHAIN, Query("map", variables=tuple(range(13))), {}, "more than 4,096 joint states"),
-        (MIXTURE, Query("mpe"), {}, "MPE needs a deterministic circuit"),
+        (CHAIN, Mpe(), {"evaluator": "path"}, "compares many paths"),
+        (CHAIN, Mpe(soft=True), {"format": "root32"}, "takes soft evidence"),
+        (CHAIN, Posterior(), {}, "at least one outcome"),
+        (CHAIN, Map(variables=(1, 1)), {}, "each named once"),
+        (CHAIN, Map(variables=tuple(range(13))), {}, "more than 4,096 joint states"),
+        (MIXTURE, Mpe(), {}, "MPE needs a deterministic circuit"),
         (unsmooth(), Query(), {}, "must be smooth"),
     ],
 )
@@ -158,7 +164,7 @@ def test_what_cannot_be_answered_is_refused_with_its_cause(circuit, query, optio
 
 
 def test_map_works_at_its_limit():
-    plan = plan_query(CHAIN, Query("map", variables=tuple(range(12))))
+    plan = plan_query(CHAIN, Map(variables=tuple(range(12))))
     (answer,) = plan.evaluate(np.array([[MISSING] * 12 + [1]], np.int8))
     assert answer["assignment"].tolist() == [1] * 12
     assert answer["log_probability"] == pytest.approx(np.log(0.5 * 0.9**12))
@@ -175,6 +181,6 @@ def test_root16_refuses_a_path_so_long_that_rounding_alone_could_underflow():
 
 def test_a_range_that_would_overflow_the_exponent_is_refused(monkeypatch):
     monkeypatch.setattr("tinynesy.sdk.circuit.formats.planner.MAX_LOG_RANGE", 1000)
-    assert plan_query(independent_circuit([1e-200] * 2), Query("marginal")).error_bound
+    assert plan_query(independent_circuit([1e-200] * 2), Marginal()).error_bound
     with pytest.raises(InputError, match="passes the limit of 1,000"):
-        plan_query(independent_circuit([1e-200] * 3), Query("marginal"))
+        plan_query(independent_circuit([1e-200] * 3), Marginal())

@@ -1,7 +1,6 @@
 import functools
 import shutil
 import subprocess
-import warnings
 
 import numpy as np
 import pytest
@@ -15,15 +14,15 @@ from tinynesy.sdk.circuit.circuit import CircuitBuilder, Variable
 from tinynesy.sdk.circuit.formats.analysis import rarest
 from tinynesy.sdk.circuit.formats.planner import FORMATS, plan_query
 from tinynesy.sdk.circuit.io.files import read_circuit
-from tinynesy.sdk.circuit.query import Query, Status
-from tinynesy.sdk.support.errors import NesyWarning
+from tinynesy.sdk.circuit.query import Map, Mpe, Posterior, Query, Status
 from tinynesy.targets.c.circuit import tables
 from tinynesy.targets.c.circuit.emitter import emit_query
 
 SANITISED = ("-O0", "-fsanitize=address,undefined", "-fno-sanitize-recover=all")
-POSTERIOR = Query("posterior", outcomes=((0, 0), (0, 1), (3, 1)), soft=True)
-EXCLUSIVE = Query("posterior", outcomes=((1, 1), (2, 0), (4, 1)), exclusive=True)
-MAP = Query("map", variables=(4, 0, 2), soft=True)
+SOFT_FORMATS = ("scaled32", "scaled64", "float64")
+POSTERIOR = Posterior(outcomes=((0, 0), (0, 1), (3, 1)), soft=True)
+EXCLUSIVE = Posterior(outcomes=((1, 1), (2, 0), (4, 1)), exclusive=True)
+MAP = Map(variables=(4, 0, 2), soft=True)
 
 
 def certain_circuit():
@@ -41,21 +40,20 @@ def plans():
     cases = [
         *((plain, Query(), name, way) for name in FORMATS for way in ("sweep", "path")),
         *((wild, Query(), name, "path") for name in ("root32", "root16", "log16", "scaled32")),
-        *((wild, Query("mpe"), name, "auto") for name in ("root32", "root16", "log16")),
-        *((mixture, q, name, "auto") for q in (POSTERIOR, MAP) for name in ("scaled32", "float64")),
-        *((plain, Query("mpe", soft=True), name, "auto") for name in ("scaled32", "float64")),
-        *((tied, query, "auto", "auto") for query in (Query("mpe"), MAP, EXCLUSIVE)),
+        *((wild, Mpe(), name, "auto") for name in ("root32", "root16", "log16")),
+        *((mixture, q, name, "auto") for q in (POSTERIOR, MAP) for name in SOFT_FORMATS),
+        *((plain, Mpe(soft=True), name, "auto") for name in SOFT_FORMATS),
+        *((tied, query, "auto", "auto") for query in (Mpe(), MAP, EXCLUSIVE)),
         (mixture, EXCLUSIVE, "uniform32", "auto"),
         (wild, POSTERIOR, "auto", "auto"),
         (rare, Query(), "float64", "auto"),
         (parity_circuit(1, 10, 5), Query(), "log16", "path"),
         (checksum_circuit(1, 40), Query(), "root32", "path"),
         (checksum_circuit(2, 9, modulus=3, balanced=True), Query(), "scaled32", "path"),
-        *((certain_circuit(), Query(kind), "auto", "auto") for kind in ("likelihood", "mpe")),
+        *((certain_circuit(), kind(), "auto", "auto") for kind in (Query, Mpe)),
     ]
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", NesyWarning)
-        return [plan_query(c, query, format=name, evaluator=way) for c, query, name, way in cases]
+    plan = functools.partial(plan_query, soft_range=(1e-3, 1))
+    return [plan(c, query, format=name, evaluator=way) for c, query, name, way in cases]
 
 
 def one_of_each(key):
@@ -72,7 +70,7 @@ def evidence(plan, rng):
     states = np.vstack([likely, rarest(circuit).assignment, *arbitrary, wrong])
     if not plan.query.soft:
         return states, None
-    soft = rng.random((len(states), plan.tape.indicators), np.float32)
+    soft = rng.random((len(states), circuit.first_indicator[-1]), np.float32)
     soft[::3] = rng.integers(0x7F800000, size=soft[::3].shape, dtype=np.uint32).view(np.float32)
     soft[1::50] = 3e38
     odd = rng.random(soft.shape) < 0.02

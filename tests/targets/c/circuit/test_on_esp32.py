@@ -33,7 +33,8 @@ def test_every_format_and_kind_of_query_gives_the_models_bytes_on_the_emulator(t
     circuit = checksum_circuit(0, 12, modulus=3, balanced=True)
     write_circuit(circuit, tmp_path / "sums.pc.json")
     likelihoods = (f'[queries.{name}]\nkind = "likelihood"\nformat = "{name}"' for name in FORMATS)
-    project = "\n".join(['circuit = "sums.pc.json"', *likelihoods, OTHER_QUERIES])
+    inputs = f"inputs = {[variable.name for variable in circuit.variables]}"
+    project = "\n".join(['circuit = "sums.pc.json"', inputs, *likelihoods, OTHER_QUERIES])
     (tmp_path / "nesy.toml").write_text(project)
     built = build(tmp_path, board, output=tmp_path / "build")
     assert set(built.manifest.formats.values()) == set(FORMATS)

@@ -1,5 +1,6 @@
 """Rules over time on devices, against ProbLog and the textbook forward-backward algorithm."""
 
+import itertools
 import os
 import random
 import subprocess
@@ -9,9 +10,11 @@ import pytest
 from scipy.special import logsumexp
 
 from tests.support.streams import UMBRELLA, RandomRules, hidden_markov, records_of, write_stream
-from tinynesy import BuildOptions, Connection, build
+from tinynesy import BuildOptions, Connection, InputError, build
+from tinynesy.sdk.build.deployment import deploy
 from tinynesy.sdk.build.sequences import replay
 from tinynesy.sdk.circuit.query import Status
+from tinynesy.sdk.stack.loading import load_stack
 from tinynesy.sdk.stack.reference import reference
 
 SEEDS = int(os.environ.get("NESY_STREAM_SEEDS", 8))
@@ -97,6 +100,100 @@ def test_a_large_model_keeps_its_rarest_states_too(tmp_path):
     emissions = np.array([[0.999, 0.001]] * 25 + [[1e-12, 1 - 1e-12]])
     model = (np.full(26, 1 / 26), moves / moves.sum(1, keepdims=True), emissions)
     check_markov(tmp_path, *model, [1] * 20 + [0] * 9, lag=2)
+
+
+def test_rules_that_never_forget_keep_their_error_within_a_bound(tmp_path):
+    """The odds of a latch rise for 1,200 steps, and come back."""
+    model = ([0.01, 0.99], [[1, 0], [1e-6, 1 - 1e-6]], [[0.2, 0.8], [0.9, 0.1]])
+    seen, inputs = [1] * 1200 + [0] * 1800, ["seen(0)", "seen(1)"]
+    write_stream(tmp_path, hidden_markov(*model), inputs, ["state(*)"])
+    built, found = run_rows(tmp_path, np.eye(2, dtype=np.int8)[seen])
+    logs, posteriors = forward_backward(*model, seen, 0)
+    assert np.abs(found["now"]["probabilities"] - posteriors).max() < 4e-7
+    assert (
+        np.abs(found["now"]["log_probability"] - logs).max()
+        < built.manifest.error_bounds["now"]
+        < 1e-4
+    )
+
+
+@pytest.mark.parametrize(
+    ("rules", "format", "proved"),
+    [
+        (UMBRELLA, "scaled32", True),
+        ("wet :- not prev(wet). 0.5::drip.", "scaled32", True),
+        ("0.5::drip. wet :- drip, not prev(wet).", "scaled32", False),
+        ("0.5::drip. wet :- drip. wet :- prev(wet).", "scaled64", True),
+    ],
+)
+def test_the_format_and_the_bound_follow_from_how_the_rules_forget(rules, format, proved, tmp_path):
+    stack = load_stack(write_stream(tmp_path, rules, ["drip"], ["wet"]))
+    chosen = deploy(stack, BuildOptions())
+    assert chosen.recorded_plans()["now"].format == format
+    assert (chosen.error_bounds()["now"] is not None) == proved
+    assert deploy(stack, BuildOptions(max_error=5e-5)).error_bounds()["now"] <= 5e-5
+    with pytest.raises(InputError, match="root32 cannot follow rules over time"):
+        deploy(stack, BuildOptions(format="root32"))
+
+
+CODE = """\
+0.5::d(0); 0.3::d(1); 0.2::d(2).
+0.8::says(D); 0.1::says((D + 1) \\ 3); 0.1::says((D + 2) \\ 3) :- d(D).
+place(P + 1) :- prev(place(P)), P < 3.
+inside :- prev(place(P)), P < 3.
+place(1) :- not inside.
+total(D) :- d(D), not inside.
+total((2 * T + D) \\ 3) :- d(D), inside, prev(total(T)).
+:- place(3), not total(0).
+#show d/1. #show says/1.
+"""
+
+
+@pytest.mark.parametrize(("board", "lag"), [("host", 1), ("atom-s3", 2), ("esp32-c3-devkitm", 4)])
+def test_codes_with_a_check_get_the_posteriors_and_best_paths_of_brute_force(board, lag, tmp_path):
+    heard, prior = [2, 1, 1, -1, 2, 0, 1], np.array([0.5, 0.3, 0.2])
+    write_stream(tmp_path, CODE, [f"says({i})" for i in range(3)], ["d(*)"], lag)
+    with (tmp_path / "nesy.toml").open("a") as project:
+        project.write(
+            '[queries.path]\nkind = "mpe"\n[queries.digits]\nkind = "map"\nvariables = "d(*)"\n'
+        )
+    built, found = run_rows(tmp_path, [np.eye(3)[h] if h >= 0 else [-1] * 3 for h in heard], board)
+    names = [variable.name for variable in built.stack.circuit.variables]
+
+    def weighed(steps, unheard):
+        paths = np.array([*itertools.product(range(3), repeat=steps)])
+        codes = paths[:, : steps // 3 * 3].reshape(len(paths), -1, 3)
+        fits = np.where(paths == heard[:steps], 0.8, 0.1)
+        fits[:, np.array(heard[:steps]) < 0] = unheard
+        return paths, (prior[paths] * fits).prod(1) * (codes @ [4, 2, 1] % 3 == 0).all(1)
+
+    for step in range(len(heard)):
+        paths, weights = weighed(min(step + lag + 1, len(heard)), 1)
+        expected = np.bincount(paths[:, step], weights) / weights.sum()
+        assert found["now"]["probabilities"][step] == pytest.approx(expected, abs=1e-6)
+        best = paths[np.isclose(weights, weights.max()), step]
+        assert found["digits"]["assignment"][step].tolist() in np.eye(3)[best].tolist()
+        holding = np.compress(found["path"]["assignment"][step], names).tolist()
+        assert {name[:2] for name in holding} >= {"d(", "sa", "to"}
+        assert any(f"d({digit})" in holding for digit in best)
+    for name, unheard in (("digits", 1), ("path", 0.8)):
+        total = np.log(weighed(len(heard), unheard)[1].max())
+        assert found[name]["log_probability"].sum() == pytest.approx(total, abs=1e-5)
+
+
+def test_a_suspect_is_judged_by_the_steps_around_it(tmp_path):
+    rules = "wet:0.99 :- prev(wet). wet:0.3 :- not prev(wet). drip :- wet."
+    write_stream(tmp_path, rules, ["wet", "drip"], ["wet"], lag=1)
+    with (tmp_path / "nesy.toml").open("a") as project:
+        project.write('[queries.faulty]\nkind = "suspect"\nfault_rate = 0.05\n')
+    rows = np.array([[1, 1], [1, 0], [1, 1]])
+    _, found = run_rows(tmp_path, rows)
+    paths = np.array([*itertools.product((0, 1), repeat=3)])
+    stays = np.where(np.pad(paths, ((0, 0), (1, 0)))[:, :3], 0.99, 0.3)
+    wrong = paths[:, :, None] != rows
+    weights = np.where(paths, stays, 1 - stays).prod(1) * np.where(wrong, 0.05, 0.95).prod((1, 2))
+    expected = np.tensordot(weights, wrong, 1) / weights.sum()
+    assert found["faulty"]["probabilities"][1:] == pytest.approx(expected[1:], abs=1e-6)
 
 
 def test_weights_below_the_range_of_a_float_count(tmp_path):
