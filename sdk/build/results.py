@@ -15,6 +15,7 @@ from tinynesy.sdk.build.sequences import replay
 from tinynesy.sdk.circuit.query import Status
 from tinynesy.sdk.data.samples import Samples, read_samples
 from tinynesy.sdk.stack.stack import Stack
+from tinynesy.sdk.stack.stage import Flow
 from tinynesy.sdk.support.errors import show_notices
 
 
@@ -47,7 +48,8 @@ def run_samples(
         result["cost"] = {key: value for key, value in asdict(cost).items() if value is not None}
     if explain:
         rows = explanations.inconsistent_rows(build.stack, batch.outputs)
-        found = explanations.explanations(build.stack, samples.records, batch.outputs, rows)
+        flow = Flow(samples.records, batch.outputs, samples.starts)
+        found = explanations.explanations(build.stack, flow, rows)
         for row, explanation in zip(rows, found, strict=True):
             results[row]["explanation"] = explanation
     if samples.labels is not None:
@@ -119,15 +121,13 @@ def _answer(stack: Stack, name: str, stored: np.void) -> dict[str, Any]:
     if status != Status.OK or not math.isfinite(stored["log_probability"]):
         return answer | {"error": (status or Status.IMPOSSIBLE).explanation}
     answer["log_probability"] = float(stored["log_probability"])
-    if entry.query.kind == "posterior":
+    if entry.labels:
         answer["probabilities"] = dict(
             zip(entry.labels, stored["probabilities"].tolist(), strict=True)
         )
         answer["best"] = _best(stack, name, stored)
-    elif entry.query.kind in ("mpe", "map"):
-        assert stack.circuit
-        variables = stack.circuit.variables
-        chosen = [variables[index] for index in entry.query.variables] or variables
+    elif entry.assigned:
+        chosen = [entry.circuit.variables[index] for index in entry.assigned]
         answer["assignment"] = {
             variable.name: variable.states[state]
             for variable, state in zip(chosen, stored["assignment"].tolist(), strict=True)

@@ -9,26 +9,32 @@ from typing import Any
 
 import numpy as np
 
-from tinynesy.sdk.circuit.circuit import MISSING, States
+from tinynesy.sdk.circuit.arrays import distinct_rows
+from tinynesy.sdk.circuit.circuit import MISSING, Circuit, States
 from tinynesy.sdk.circuit.faults import smallest_conflict
 from tinynesy.sdk.circuit.inference import log_probability
 from tinynesy.sdk.circuit.query import Status
+from tinynesy.sdk.explain.steps import situations, with_chains
 from tinynesy.sdk.explain.suspects import describe, suspects
 from tinynesy.sdk.logic.api import blamed_rules
+from tinynesy.sdk.stack.filter_stage import FilterStage
+from tinynesy.sdk.stack.query_stage import QueryStage
 from tinynesy.sdk.stack.stack import Stack
-from tinynesy.sdk.stack.stage import Records
+from tinynesy.sdk.stack.stage import Flow, Records
 from tinynesy.sdk.support.errors import InputError
 
 MAX_RULES = 5
 
 
 def can_explain(stack: Stack) -> bool:
-    return stack.wiring is not None and not stack.project.has_rules_over_time
+    return all(
+        isinstance(s, QueryStage | FilterStage) for s in stack.stages if s.part == "circuit"
+    ) and bool(stack.queries)
 
 
 def check_explainable(stack: Stack) -> None:
     if not can_explain(stack):
-        cause = "has rules over time" if stack.wiring else "has no rules"
+        cause = "keeps only its likeliest states" if stack.queries else "has no rules"
         raise InputError(f"{stack.name} {cause}, so there are no explanations for it")
 
 
@@ -44,43 +50,67 @@ def inconsistent_rows(stack: Stack, outputs: Records) -> list[int]:
     return [row for row in np.argsort(logs, kind="stable").tolist() if logs[row] < np.inf]
 
 
-def explanations(
-    stack: Stack, inputs: Records, outputs: Records, rows: Sequence[int]
-) -> list[dict[str, Any]]:
-    """Explain some rows of a device's outputs. The work is done on the host."""
+def explanations(stack: Stack, flow: Flow, rows: Sequence[int]) -> list[dict[str, Any]]:
+    """Explain some rows of a device's outputs. The work is done on the host.
+
+    A step of rules over time is explained given the steps before it.
+    """
     if not rows:
         return []
+    stack = with_chains(stack)
     assert stack.wiring
-    inputs, outputs, circuit = inputs[list(rows)], outputs[list(rows)], stack.wiring.circuit
+    inputs, outputs, circuit = (
+        flow.inputs[list(rows)],
+        flow.outputs[list(rows)],
+        stack.wiring.circuit,
+    )
     evidence = stack.wiring.hard_evidence(inputs, outputs)
     evidence[evidence >= np.diff(circuit.first_indicator)] = MISSING
-    cases, case_of = np.unique(evidence, axis=0, return_inverse=True)
-    extras: list[dict[str, Any]] = [{} for _ in cases]
-    for index in np.flatnonzero(np.isinf(log_probability(circuit, cases))):
-        conflict, states = smallest_conflict(circuit, cases[index]), cases[index]
-        extras[index]["conflict"] = [describe(circuit, v, states[v]) for v in conflict]
-        states[np.setdiff1d(np.arange(len(states)), conflict)] = MISSING
-    rules = _rules(stack, cases)
+    found, cases = list[dict[str, Any]](), list[dict[str, bool]]()
+    if stack.project.has_rules_over_time:
+        for at, situation in enumerate(situations(stack, flow, rows)):
+            (own,) = suspects(stack, situation.circuit, inputs[at : at + 1], outputs[at : at + 1])
+            conflict, case = _case(situation.circuit, evidence[at])
+            found.append({"suspects": own, **conflict})
+            cases.append(case | situation.remembered(evidence[at]))
+    else:
+        soft = (e.circuit for e in stack.queries.values() if e.soft_feeds)
+        judged = next((c for c in soft if c.variables == circuit.variables), circuit)
+        first, same = distinct_rows(evidence)
+        distinct = [_case(circuit, evidence[row]) for row in first]
+        for own, index in zip(suspects(stack, judged, inputs, outputs), same, strict=True):
+            found.append({"suspects": own, **distinct[index][0]})
+            cases.append(distinct[index][1])
     return [
-        {"suspects": found, "rules": rules[case], **extras[case]}
-        for found, case in zip(suspects(stack, inputs, outputs), case_of.ravel(), strict=True)
+        each | {"rules": rules} for each, rules in zip(found, _rules(stack, cases), strict=True)
     ]
 
 
-def _rules(stack: Stack, cases: States) -> list[list[dict[str, Any]]]:
+def _case(circuit: Circuit, states: States) -> tuple[dict[str, list[str]], dict[str, bool]]:
+    """Return any `conflict` in some evidence, and the atoms by which the rules are to be judged."""
+    given, conflict = np.flatnonzero(states != MISSING).tolist(), {}
+    if np.isinf(log_probability(circuit, states[None])[0]):
+        given = smallest_conflict(circuit, states)
+        conflict["conflict"] = [describe(circuit, v, states[v]) for v in given]
+    return conflict, {circuit.variables[v].name: bool(states[v] == 1) for v in given}
+
+
+def _rules(stack: Stack, cases: Sequence[Mapping[str, bool]]) -> list[list[dict[str, Any]]]:
     """A circuit file has no rules, and neither has a build from before they were kept."""
     project = stack.project
-    if not (name := project.program or project.source) or stack.circuit is None:
+    if not (name := project.program or project.source):
         return [[] for _ in cases]
-    names, path = [variable.name for variable in stack.circuit.variables], project.file(name)
-    given = [{n: s == 1 for n, s in zip(names, row, strict=True) if s >= 0} for row in cases]
-    return [
-        [
+    path, keys = project.file(name), [tuple(case.items()) for case in cases]
+    distinct = dict(zip(keys, cases, strict=True))
+    blamed = blamed_rules(path, [*distinct.values()], project.declared_numbers)
+    rules = {
+        key: [
             rule._asdict() | {"file": Path(os.path.relpath(rule.file, path.parent)).as_posix()}
             for rule in found[: None if found and found[0].verdict == "broken" else MAX_RULES]
         ]
-        for found in blamed_rules(path, given, project.declared_numbers)
-    ]
+        for key, found in zip(distinct, blamed, strict=True)
+    }
+    return [rules[key] for key in keys]
 
 
 def as_lines(explanation: Mapping[str, Any]) -> list[str]:

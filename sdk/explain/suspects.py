@@ -20,11 +20,13 @@ MAX_SUSPECTS = 5
 Suspect: TypeAlias = dict[str, Any]
 
 
-def suspects(stack: Stack, inputs: Records, outputs: Records) -> list[list[Suspect]]:
+def suspects(
+    stack: Stack, circuit: Circuit, inputs: Records, outputs: Records
+) -> list[list[Suspect]]:
     """Each reading is taken to be wrong once in a hundred. Those that the others make more
     doubtful than that are listed for each row, the likeliest first.
     """
-    judge = _Judge(stack, inputs, outputs)
+    judge = _Judge(stack, circuit, inputs, outputs)
     rows: list[list[Suspect]] = [[] for _ in inputs]
     for row, suspect in (*judge.inputs(), *judge.feeds()):
         rows[row].append(suspect)
@@ -37,10 +39,10 @@ def suspects(stack: Stack, inputs: Records, outputs: Records) -> list[list[Suspe
 
 
 class _Judge:
-    def __init__(self, stack: Stack, inputs: Records, outputs: Records) -> None:
+    def __init__(self, stack: Stack, circuit: Circuit, inputs: Records, outputs: Records) -> None:
         assert stack.wiring
         self.wiring, self.outputs = stack.wiring, outputs
-        self.circuit = with_faults(self.wiring.circuit, self.wiring.input_variables)
+        self.circuit = with_faults(circuit, self.wiring.input_variables)
         soft = all(
             stack.networks[f.network].gives_probabilities(f.output) for f in self.wiring.feeds
         )

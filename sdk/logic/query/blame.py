@@ -42,6 +42,11 @@ def blame(source: Source, cases: Sequence[Mapping[str, bool]]) -> list[list[Blam
     """
     syntax = parse(source)
     places = _add_switches(syntax)
+    # For a step of rules over time, a case also says which `prev` atoms hold.
+    for name in {name for case in cases for name in case if name.startswith("prev(")}:
+        syntax.rules += [
+            Rule(place, ["{", place.respelt("prev", "name"), name[4:], "}"]) for place in places[:1]
+        ]
     program = ground(source.name, syntax, everything=True, check=False)
     switches = {
         atom: places[symbol.arguments[0].number]

@@ -8,8 +8,8 @@ import pytest
 
 from tests.support.cli import sdk
 from tests.support.projects import HOME, PRIOR, PROJECT, WINGS, pictures, write_pets
-from tests.support.streams import UMBRELLA, write_stream
-from tinynesy import Connection, InputError, Program, build, open_build, run
+from tests.support.streams import write_stream
+from tinynesy import Connection, Program, build, open_build, run
 from tinynesy.sdk.circuit.faults import smallest_conflict
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*the rest is renormalised")
@@ -33,6 +33,7 @@ def plant(folder, board="host"):
     (folder / "nesy.toml").write_text(
         f'program = "plant.lp"\ninputs = {INPUTS}\nqueries.faulty.kind = "suspect"\n'
         'queries.usual = { kind = "likelihood", threshold = -2.0 }\n'
+        "budgets = { min_answered = 0, max_flagged = 1 }\n"
     )
     (folder / "d.csv").write_text("lamp,flow,hum,leak\n1,1,1,0\n1,0,1,0\n0,0,1,0\n0,1,1,1\n")
     return build(folder, board, output=folder / "b")
@@ -123,9 +124,22 @@ def test_a_conflict_is_the_smallest_and_not_just_minimal():
     assert smallest_conflict(circuit, np.ones(5, np.int8)) == [0, 1]
 
 
-def test_rules_over_time_are_refused(tmp_path):
-    built = build(
-        write_stream(tmp_path, UMBRELLA, ["drip"], ["wet"]), "host", output=tmp_path / "b"
-    )
-    with pytest.raises(InputError, match="has rules over time"):
-        run(built, explain=True)
+def test_a_step_is_explained_by_the_steps_before_it(tmp_path):
+    rules = "0.5::on :- not prev(on).\non :- prev(on).\nlamp :- on.\n0.9::hum :- on.\n0.2::hum.\n"
+    write_stream(tmp_path, rules, ["lamp", "hum"], ["on"], lag=1)
+    project = tmp_path / "nesy.toml"
+    project.write_text(project.read_text().replace('"likelihood"', '"likelihood"\nthreshold = -2'))
+    (tmp_path / "d.csv").write_text("lamp,hum\n0,0\n1,1\n1,0\n0,1\n0,0\n")
+    built = build(tmp_path, "host", output=tmp_path / "b")
+    found = [result.get("explanation") for result in run(built, tmp_path / "d.csv", explain=True)]
+    assert [each is not None for each in found] == [False, False, True, True, False]
+    quiet, dark = found[2:4]
+    assert [(rule["line"], rule["verdict"]) for rule in quiet["rules"]] == [(4, "strained")]
+    assert quiet["suspects"][0]["variable"] == "hum"
+    wrong, right = 0.01 * 0.92, 0.99 * 0.08
+    assert quiet["suspects"][0]["probability"] == pytest.approx(wrong / (wrong + right))
+    assert dark["conflict"] == ["lamp=false"]
+    assert [(rule["line"], rule["verdict"]) for rule in dark["rules"]] == [
+        (2, "broken"),
+        (3, "broken"),
+    ]
