@@ -20,6 +20,7 @@ from tinynesy.sdk.build import builder
 from tinynesy.sdk.build.board import Board
 from tinynesy.sdk.build.device import Origin, Records
 from tinynesy.sdk.build.folder import Build, file_digest
+from tinynesy.sdk.build.model_id import model_id
 from tinynesy.sdk.build.options import BuildOptions
 from tinynesy.sdk.data.calibrated import calibrated_share
 from tinynesy.sdk.data.samples import Samples, read_samples
@@ -142,7 +143,7 @@ class Bench:
             formats=manifest.formats,
             firmware_sha256=file_digest(firmware) if firmware and firmware.is_file() else None,
             has_state=self.build.stack.has_state,
-            model_id=_model_id(self.build),
+            model_id=model_id(self.build.stack),
             task_id=_task_id(self.build),
             example=_example(self.build),
         )
@@ -166,16 +167,6 @@ class Bench:
     @property
     def _data_file(self) -> Path | None:
         return self.data or self.build.stack.project.test_data
-
-
-def _model_id(build: Build) -> str:
-    """The build id will not do, since it changes with the board, the SDK and the budgets."""
-    project = build.stack.project
-    wiring = project.model_dump(
-        exclude_defaults=True, exclude={"name", "data", "budgets", "strict"}
-    )
-    files = [file_digest(path) for path in project.model_files()]
-    return _digest(f"{wiring} {files}")
 
 
 def _task_id(build: Build) -> str:

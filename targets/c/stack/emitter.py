@@ -6,9 +6,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
+
 from tinynesy.sdk.build.deployment import Deployment
 from tinynesy.sdk.build.manifest import Step
+from tinynesy.sdk.build.model_id import model_id
 from tinynesy.sdk.network.memory import aligned
+from tinynesy.sdk.stack.stage import Fields, array, layout
 from tinynesy.targets.c.code import ARENA_ALIGNMENT, Code, c_comment, c_string
 from tinynesy.targets.c.network.kernels import PORTABLE, KernelSet
 from tinynesy.targets.c.stack import (  # noqa: F401  (they register)
@@ -21,6 +25,8 @@ from tinynesy.targets.c.stack.names import struct_members
 from tinynesy.targets.c.stack.stage_code import Emission, emit_stage
 
 INCLUDE = Path(__file__).parents[1] / "include"
+SEAL: Fields = {("seal",): array(np.uint32, 2)}
+"""The last member of a state, which `<prefix>_seal` writes."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,9 +55,10 @@ def emit_stack(deployment: Deployment, prefix: str, kernels: KernelSet = PORTABL
     named = any(name != str(index) for index, name in enumerate(stack.classes))
     records = {"input": stack.input_dtype, "output": deployment.output_dtype}
     if stack.has_state:
-        records["state"] = deployment.state_dtype
+        records["state"] = layout([*(stage.state_fields for stage in deployment.stages), SEAL])
     values = {
         "title": c_comment(stack.name),
+        "model_id": model_id(stack),
         "classes": [c_string(name) for name in stack.classes] if named else [],
         "records": {kind: (struct_members(r), r.itemsize) for kind, r in records.items()},
         "arena_bytes": arena_bytes,
@@ -74,7 +81,7 @@ def emit_stack(deployment: Deployment, prefix: str, kernels: KernelSet = PORTABL
         sum(unit.parameter_bytes for unit in emission.units.values()),
         prefix=prefix,
         steps=tuple(emission.steps),
-        state_bytes=deployment.state_dtype.itemsize,
+        state_bytes=records["state"].itemsize if stack.has_state else 0,
         notes=tuple(note for _, code in stages for note in code.notes),
         activations={name: size for _, code in stages for name, size in code.activations.items()},
         offloaded=frozenset(

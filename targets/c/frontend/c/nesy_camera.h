@@ -44,23 +44,24 @@ static inline void nesy_add_line(const nesy_camera *p, const uint8_t *line, uint
     }
 }
 
-/* `sums` holds the boxes of one row of the picture, and is all zero between two such rows. */
+/* `sums` holds the boxes of one row of the picture, and is all zero between two such rows.
+ * Whatever a damaged state holds in it or in `at`, every index stays within its table. */
 static inline void nesy_camera_take(const nesy_camera *p, nesy_camera_position *at, uint32_t *sums,
                                     int8_t *picture, const uint8_t *lines, uint32_t count) {
     for (; count--; lines += p->row_bytes) {
         const uint32_t line = at->line++;
-        if (line < p->down[0] || at->row == p->rows)
+        if (line < p->down[0] || at->row >= p->rows)
             continue;
         nesy_add_line(p, lines, sums);
         if (line + 1 < p->down[at->row + 1])
             continue;
-        const uint32_t height = line + 1 - p->down[at->row];
+        const uint32_t height = (uint32_t)(p->down[at->row + 1] - p->down[at->row]);
         int8_t *pixel = picture + at->row++ * p->columns * p->channels;
         uint32_t *sum = sums;
         for (uint32_t column = 0; column < p->columns; column++) {
             const uint32_t area = height * (uint32_t)(p->across[column + 1] - p->across[column]);
             for (uint32_t channel = 0; channel < p->channels; channel++) {
-                *pixel++ = p->levels[256 * channel + (*sum + area / 2) / area];
+                *pixel++ = p->levels[256 * channel + (uint8_t)((*sum + area / 2) / area)];
                 *sum++ = 0;
             }
         }

@@ -44,6 +44,14 @@ typedef struct {
     int8_t *features;
 } nesy_spectrum_memory;
 
+/* A damaged state may hold any position. One that is out of bounds starts again. */
+static inline nesy_spectrum_position *nesy_checked_position(const nesy_spectrum *p,
+                                                            nesy_spectrum_position *at) {
+    if (at->filled >= p->frame || at->row >= p->frames || (at->block && at->block >= p->blocks))
+        at->filled = at->row = at->block = at->awaited = 0;
+    return at;
+}
+
 /* Scale a frame up to fill 32 bits, taper it, and return the shift. */
 static inline int32_t nesy_load_frame(const nesy_spectrum *p, const int16_t *sound,
                                       nesy_complex *points) {
@@ -129,7 +137,7 @@ static inline void nesy_track_peaks(const nesy_spectrum *p, nesy_spectrum_positi
 
 static inline void nesy_spectrum_take(const nesy_spectrum *p, const nesy_spectrum_memory *m,
                                       int32_t *work, const int16_t *samples, uint32_t count) {
-    nesy_spectrum_position *at = m->at;
+    nesy_spectrum_position *at = nesy_checked_position(p, m->at);
     if (p->blocks)
         nesy_track_peaks(p, at, m->peaks, samples, count);
     while (count) {
@@ -160,7 +168,8 @@ static inline void nesy_spectrum_read(const nesy_spectrum *p, const nesy_spectru
     for (uint32_t block = 0; block < p->blocks; block++)
         peak = m->peaks[block] > peak ? m->peaks[block] : peak;
     const int32_t log_peak = nesy_log2((uint32_t)peak, p->log_table);
-    for (uint32_t i = 0, row = m->at->row; i < p->frames; i++, tensor += p->features) {
+    for (uint32_t i = 0, row = nesy_checked_position(p, m->at)->row; i < p->frames;
+         i++, tensor += p->features) {
         if (p->blocks) {
             nesy_finish_frame(p, m->levels + row * p->bands, log_peak, work, tensor);
         } else {
