@@ -16,14 +16,15 @@ TARGET_SECONDS = 300
 
 def main() -> None:
     data = reference_data() / "cifar10" / "test-5000.npz"
-    boards = ["--board", "atom-m5", "--board", "kv260", "--emulate"]
+    boards = ["--board", "atom-m5", "--board", "kv260", "--emulate", "--networks", "processor"]
     command = [sys.executable, "-m", "tinynesy", "test", *boards]
     with tempfile.TemporaryDirectory() as folder:
         run_program(command, Path(folder), 3600, "sdk test")  # Builds, and fills the caches.
         start = time.perf_counter()
         run_program([*command, f"--data={data}", f"--limit={SAMPLES}"], Path(folder), 3600)
         seconds = time.perf_counter() - start
-    row = ("`cifar10`", "`atom-m5` and `kv260`, emulated", SAMPLES, f"{seconds:.0f} s")
+    tested = "`atom-m5` and `kv260` (`--networks processor`), emulated"
+    row = ("`cifar10`", tested, SAMPLES, f"{seconds:.0f} s")
     publish("testing.md", "suite-time", table(("Model", "Boards", "Images", "Wall time"), [row]))
     finish({f"the suite passes in under {TARGET_SECONDS} s": seconds < TARGET_SECONDS})
 

@@ -15,7 +15,8 @@ class FpgaOptions(Section):
     )
     networks: Literal["auto", "processor", "fabric"] = Field(
         default="auto",
-        description="FPGA: where the networks run. auto is what the project says, or processor.",
+        description="FPGA: where the networks run. auto is what the project says, or else the "
+        "fabric where it fits and pays.",
     )
     synth: bool = Field(default=False, description="FPGA: estimate resources with Yosys.")
     bitstream: bool = Field(default=False, description="FPGA: run Vivado.")

@@ -51,7 +51,7 @@ def write_project(job: Job, settings: Settings) -> Product:
             hint="choose one with --format",
         )
     with progress("Generating the accelerator"):
-        placed = place(job, lower(plans[offloaded[0]]) if offloaded else None, settings.resources)
+        placed = place(job, lower(plans[offloaded[0]]) if offloaded else None, settings)
         if placed.circuit or placed.networks:
             design = _write_fabric(job, settings, placed, offloaded)
         else:

@@ -63,7 +63,9 @@ class EnginePlan:
         return notes
 
 
-def compile_networks(networks: Mapping[str, Network], dsp: float, bram: float) -> EnginePlan:
+def compile_networks(
+    networks: Mapping[str, Network], dsp: float, bram: float, must_pay: bool = False
+) -> EnginePlan:
     """Plan one engine for all the networks, within so many DSPs and blocks of 36 Kib."""
     widths = [lanes for lanes in LANES if Shape(lanes, Rows()).dsp <= dsp]
     if not widths:
@@ -72,7 +74,7 @@ def compile_networks(networks: Mapping[str, Network], dsp: float, bram: float) -
             f"the smallest network engine needs {least} DSPs, and {dsp:g} are free",
             hint="choose a larger board (`sdk boards`), or leave the networks on the ARM cores",
         )
-    best, *wider = (partition(networks, lanes, bram) for lanes in widths)
+    best, *wider = (partition(networks, lanes, bram, must_pay) for lanes in widths)
     for other in wider:
         if other.lowered and other.saving - best.saving > WORTH_DOUBLING * best.cycles:
             best = other
@@ -95,7 +97,7 @@ def plan_partition(networks: Mapping[str, Network], chosen: Partition) -> Engine
             for reason, names in _by_reason(left[name]).items()
         ]
         raise InputError(
-            "no layer can run in the fabric",
+            "no layer can run in the fabric, or gains by it",
             details[:LISTED] + [f"and {len(details) - LISTED} more"] * (len(details) > LISTED),
             hint="leave the networks on the ARM cores",
         )

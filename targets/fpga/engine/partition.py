@@ -19,7 +19,7 @@ from tinynesy.targets.fpga.engine.shape import ACTIVATION_PAGE_ROWS, WORD, Rows,
 Place = tuple[str, int]
 """A network's name, and a layer's position in it."""
 TRIP_CYCLES = 50_000
-"""A guess at what a transfer to the fabric and back costs. It serves only to rank choices, as does
+"""A guess at what a transfer to the fabric and back costs. It serves only to make choices, as does
 the guess that the processor takes one of the fabric's cycles for a product or an element."""
 _BISECTIONS = 12
 
@@ -46,8 +46,13 @@ class _Candidate:
     saving: int
 
 
-def partition(networks: Mapping[str, Network], lanes: int, bram: float) -> Partition:
-    """Take every layer that the engine has, or else those that save most within `bram` blocks."""
+def partition(
+    networks: Mapping[str, Network], lanes: int, bram: float, must_pay: bool = False
+) -> Partition:
+    """Take every layer that the engine has, or else those that save most within `bram` blocks.
+
+    With `must_pay`, leave out each run of layers that saves less than its transfer costs.
+    """
     lowered: dict[Place, Lowered] = {}
     reasons: dict[Place, str] = {}
     candidates: dict[Place, _Candidate] = {}
@@ -67,13 +72,20 @@ def partition(networks: Mapping[str, Network], lanes: int, bram: float) -> Parti
                 layer.macs + elements - one.cycles,
             )
 
-    layouts = _layouts(networks, set(lowered))
+    def laid_out(chosen: set[Place]) -> dict[tuple[str, range], Layout]:
+        return {
+            (name, steps): layout
+            for (name, steps), layout in _layouts(networks, chosen).items()
+            if not must_pay or sum(candidates[name, step].saving for step in steps) > TRIP_CYCLES
+        }
+
+    layouts = laid_out(set(lowered))
     wanted = taken = _taken(lowered, layouts)
     whole = shape = Shape.holding(lanes, _rows(taken, layouts))
     # The candidates leave out transfers and gaps between tensors, so a choice may have to shrink.
     budget = bram
     while shape.bram > bram and taken:
-        layouts = _layouts(networks, _choose({p: candidates[p] for p in wanted}, lanes, budget))
+        layouts = laid_out(_choose({p: candidates[p] for p in wanted}, lanes, budget))
         taken = _taken(lowered, layouts)
         shape = Shape.holding(lanes, _rows(taken, layouts))
         budget -= max(shape.bram - bram, 0)
@@ -122,7 +134,7 @@ def _rows(taken: dict[Place, Lowered], layouts: dict[tuple[str, range], Layout])
 
 
 def _saving(candidates: dict[Place, _Candidate], chosen: Collection[Place]) -> int:
-    """The first trip is free: the user asked for the fabric."""
+    """Every choice makes a first trip, so that one is not counted."""
     trips = sum((name, step - 1) not in chosen for name, step in chosen)
     return sum(candidates[place].saving for place in chosen) - TRIP_CYCLES * max(trips - 1, 0)
 

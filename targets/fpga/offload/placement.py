@@ -10,14 +10,14 @@ from tinynesy.sdk.support.errors import InputError
 from tinynesy.targets.fpga.circuit.dataflow import Dataflow
 from tinynesy.targets.fpga.circuit.engine import SYSTEM_BRAMS, SYSTEM_LUTS, Engine, choose_engine
 from tinynesy.targets.fpga.engine.compiler import EnginePlan, compile_networks
-from tinynesy.targets.fpga.settings import Capacity
+from tinynesy.targets.fpga.settings import Settings
+from tinynesy.targets.fpga.tools import INSTALL, package_requirement
 
 ENGINE_LUTS = 12_000
 """Kept from the circuit, which is placed first, for the widest network engine."""
 SHARE = 0.9
 """Of the DSPs and of the block RAM. A fuller chip is hard to route."""
 ON_ARM = "The networks run as C on the ARM cores"
-HINT = "`--networks fabric` would run them in fabric"
 
 
 @dataclass(frozen=True)
@@ -28,23 +28,25 @@ class Placement:
     """On the networks."""
 
 
-def place(job: Job, flow: Dataflow | None, capacity: Capacity) -> Placement:
+def place(job: Job, flow: Dataflow | None, settings: Settings) -> Placement:
     """The circuit comes first, and the engine is sized to what is left.
 
-    If no layer fits, `--networks fabric` fails. The project's key is for any board, and does not.
+    Unless the user chose, layers go to the fabric where they fit and pay for their transfer. If
+    none fits, `--networks fabric` fails. The project's key is for any board, and does not.
     """
+    capacity = settings.resources
 
     def circuit_within(luts: int) -> Engine | None:
         room = capacity.model_copy(update={"lut": luts})
         return choose_engine(flow, job.options.engine, job.board.name, room) if flow else None
 
     stack, flag = job.deployment.stack, job.options.networks
-    key = stack.project.fpga.networks if stack.project.fpga else None
+    chosen = stack.project.fpga.networks if stack.project.fpga and flag == "auto" else flag
     if flag == "fabric" and not stack.networks:
         raise InputError(f"{stack.name} has no network, so --networks does not apply to it")
-    if not stack.networks or (key if flag == "auto" else flag) != "fabric":
-        note = f"{ON_ARM}; {HINT}." if flag == "auto" and key is None else f"{ON_ARM}, as asked."
-        return Placement(circuit_within(capacity.lut), None, [note] if stack.networks else [])
+    if not stack.networks or chosen == "processor":
+        notes = [f"{ON_ARM}, as asked."] if stack.networks else []
+        return Placement(circuit_within(capacity.lut), None, notes)
 
     # Networks of one file share their weights, and go by the name of the first.
     names = {part.network: name for name, part in reversed([*stack.networks.items()])}
@@ -53,7 +55,8 @@ def place(job: Job, flow: Dataflow | None, capacity: Capacity) -> Placement:
         circuit = circuit_within(max(capacity.lut // 2, capacity.lut - ENGINE_LUTS))
         taken = SYSTEM_BRAMS + (circuit.footprint.bram if circuit else 0)
         dsp, bram = math.floor(SHARE * capacity.dsp), math.floor(SHARE * capacity.bram)
-        plan = compile_networks(distinct, dsp, max(0, bram - taken))
+        must_pay = chosen == "auto" and settings.processor != "none"
+        plan = compile_networks(distinct, dsp, max(0, bram - taken), must_pay)
         _check_luts(plan.shape.lut + (circuit.footprint.lut if circuit else 0), capacity.lut)
     except InputError as error:
         if flag == "fabric":
@@ -64,6 +67,9 @@ def place(job: Job, flow: Dataflow | None, capacity: Capacity) -> Placement:
             ) from None
         why = f"{ON_ARM}, since {error.message}."
         return Placement(circuit_within(capacity.lut), None, [why, *error.details])
+    if chosen == "auto" and not package_requirement("amaranth").found:
+        why = f"{ON_ARM}, since the fabric needs `{INSTALL}`."
+        return Placement(circuit_within(capacity.lut), None, [why])
     return Placement(circuit, plan, plan.notes())
 
 

@@ -1,6 +1,7 @@
 """`--networks fabric`: the engine and the circuit in one design, under the real pynq."""
 
 import json
+import re
 import shutil
 import zlib
 from pathlib import Path
@@ -19,8 +20,6 @@ from tinynesy.sdk.build.manifest import Manifest
 from tinynesy.sdk.build.options import BuildOptions
 from tinynesy.sdk.build.registry import find_board
 from tinynesy.sdk.data.seeded import seeded_records
-from tinynesy.sdk.scaffold.project import Choices, from_example, from_files
-from tinynesy.sdk.stack.project import read_project
 from tinynesy.sdk.support.errors import InputError, LabError
 from tinynesy.targets.fpga.runtime.driver import ENGINE_OPERATOR
 from tinynesy.targets.fpga.simulation.overlay import write_simulated_overlay
@@ -151,17 +150,21 @@ def test_a_model_too_large_is_split_or_refused_with_the_sizes(tmp_path):
         build(tmp_path, z2_with(tmp_path, lut=8000), FABRIC, tmp_path / "refused")
 
 
-def test_without_the_key_a_build_is_as_before_and_gets_a_hint(pets, built, tmp_path):
-    assert "`--networks fabric` would run them in fabric" in pets.manifest.notes[-1]
-    assert "networks" not in pets.manifest.target["fabric"]
+def test_by_default_a_network_goes_to_the_fabric_if_it_fits_and_pays(tmp_path):
+    m = ModelBuilder(0)
+    (tmp_path / "large.tflite").write_bytes(m.build(m.conv(m.input((1, 16, 16, 8)), 16)))
+    (tmp_path / "tiny.tflite").write_bytes(split_network(0))
+    networks = 'networks.large.file = "large.tflite"\nnetworks.tiny.file = "tiny.tflite"'
+    (tmp_path / "nesy.toml").write_text(networks)
+    both = build(tmp_path, "pynq-z2", output=tmp_path / "both").manifest
+    assert [step.owner for step in both.steps if step.operator == ENGINE_OPERATOR] == ["large"]
+    assert any(re.match(r"tiny: On the ARM cores: .*too little work", note) for note in both.notes)
+
+    cramped = build(tmp_path, z2_with(tmp_path, dsp=10), output=tmp_path / "arm").manifest
+    assert "fabric" not in cramped.target
+    assert "on the ARM cores, since the smallest network engine needs" in cramped.notes[1]
+
+
+def test_the_flag_overrides_the_projects_key(built, tmp_path):
     arguments = ("--board", "pynq-z2", "--networks", "processor", "-o", tmp_path / "build")
     assert "on the ARM cores, as asked" in sdk("build", built.folder.parent, *arguments).stdout
-
-
-def test_a_new_project_has_the_key(tmp_path):
-    (tmp_path / "cnn.tflite").write_bytes(split_network(0))
-    from_files(tmp_path / "own", [tmp_path / "cnn.tflite"], Choices())
-    from_example(tmp_path / "example", "digit-sum")
-    assert {read_project(tmp_path / name).fpga.networks for name in ("own", "example")} == {
-        "fabric"
-    }
