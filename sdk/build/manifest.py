@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
@@ -100,20 +101,30 @@ class Manifest(Section):
 
 
 def to_layout(dtype: np.dtype[np.void]) -> Layout:
-    """Describe a record in JSON. Fields are aligned as a C compiler aligns them."""
+    """Describe a record in JSON. A field's `span` is its bytes with the padding that follows it."""
+    fields = dtype.fields or {}
+    bounds = itertools.pairwise([*(field[1] for field in fields.values()), dtype.itemsize])
     return [
-        {"name": name, "fields": to_layout(dtype[name])}
-        if dtype[name].names is not None
-        else {"name": name, "type": dtype[name].base.name, "shape": list(dtype[name].shape)}
-        for name in dtype.names or ()
+        {"name": name, "span": end - start}
+        | (
+            {"fields": to_layout(dtype[name])}
+            if dtype[name].names is not None
+            else {"type": dtype[name].base.name, "shape": list(dtype[name].shape)}
+        )
+        for name, (start, end) in zip(fields, bounds, strict=True)
     ]
 
 
 def from_layout(layout: Layout) -> np.dtype[np.void]:
-    fields: list[Any] = [
-        (field["name"], from_layout(field["fields"]))
-        if "fields" in field
-        else (field["name"], field["type"], tuple(field["shape"]))
-        for field in layout
-    ]
-    return np.dtype(fields, align=True)
+    """Versions 1 and 2 give no spans: their fields have only their own types' alignment."""
+    struct: Any = {
+        "names": [field["name"] for field in layout],
+        "formats": [
+            from_layout(f["fields"]) if "fields" in f else (f["type"], tuple(f["shape"]))
+            for f in layout
+        ],
+    }
+    if all("span" in field for field in layout):
+        ends = itertools.accumulate((field["span"] for field in layout), initial=0)
+        *struct["offsets"], struct["itemsize"] = ends
+    return np.dtype(struct, align=True)  # type: ignore[no-any-return]

@@ -11,6 +11,10 @@ from typing import Any, ClassVar, Literal, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from tinynesy.sdk.network.memory import aligned
+
+INPUT_ALIGNMENT = 4
+
 Part: TypeAlias = Literal["network", "circuit", "front_end"]
 """The heading under which a stage's cost is reported."""
 Placement: TypeAlias = Literal["processor", "fabric"]
@@ -90,17 +94,31 @@ def sequences(starts: Sequence[int], rows: int) -> list[slice]:
     return [slice(*pair) for pair in itertools.pairwise(bounds)]
 
 
-def layout(parts: Iterable[Fields]) -> np.dtype[np.void]:
-    """Return a struct as C lays it out. C has no empty members, so those are left out."""
+def layout(parts: Iterable[Fields], path: FieldPath = ()) -> np.dtype[np.void]:
+    """Return a struct as C lays it out. C has no empty members, so those are left out.
+
+    A network's input tensor starts on a word, so that every kernel can read it where it is.
+    """
     groups: dict[str, dict[FieldPath, np.dtype[Any]]] = {}
     for fields in parts:
         for (first, *rest), kind in fields.items():
             if kind.itemsize:
                 groups.setdefault(first, {})[tuple(rest)] = kind
-    members = [
-        (name, inner[()] if () in inner else layout([inner])) for name, inner in groups.items()
-    ]
-    return np.dtype(members, align=True)
+    kinds, offsets, end, widest = [], [], 0, 1
+    for name, inner in groups.items():
+        kinds.append(inner[()] if () in inner else layout([inner], (*path, name)))
+        holds_tensor = any(is_input_tensor((*path, name, *rest)) for rest in inner)
+        alignment = max(kinds[-1].alignment, INPUT_ALIGNMENT * holds_tensor)
+        offsets.append(aligned(end, alignment))
+        end, widest = offsets[-1] + kinds[-1].itemsize, max(widest, alignment)
+    size = aligned(end, widest)
+    return np.dtype(
+        {"names": list(groups), "formats": kinds, "offsets": offsets, "itemsize": size}, align=True
+    )
+
+
+def is_input_tensor(path: FieldPath) -> bool:
+    return len(path) == 3 and path[0] == "networks" and path[2].startswith("input")
 
 
 def array(kind: Any, *shape: int) -> np.dtype[Any]:

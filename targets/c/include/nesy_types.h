@@ -10,7 +10,7 @@
 #define NESY_MISSING_INPUT 1 /* the number format needs complete evidence */
 #define NESY_IMPOSSIBLE 2    /* the evidence has probability zero */
 #define NESY_BAD_STATE 3     /* an input is not one of its states, or a number is out of range */
-/* Returned by a run that did nothing, because a pointer is null or the arena is misaligned. */
+/* Returned by a run that did nothing, because a pointer is null or misaligned. */
 #define NESY_BAD_ARGUMENT 4
 /* A lag holds the answer back, in the first steps of a sequence; or a flush has none left. */
 #define NESY_PENDING 5
@@ -28,6 +28,18 @@ static inline int nesy_any_missing(const int8_t *inputs, size_t count) {
 }
 
 #define NESY_ARENA_ALIGNMENT 16
+
+/* Marks a network's input tensor, which kernels read a word at a time where the caller has it. */
+#define NESY_INPUT_ALIGNMENT 4
+#if defined(__GNUC__)
+#define NESY_WORD_ALIGNED __attribute__((aligned(NESY_INPUT_ALIGNMENT)))
+#elif defined(__cplusplus)
+#define NESY_WORD_ALIGNED alignas(NESY_INPUT_ALIGNMENT)
+#elif defined(_MSC_VER)
+#define NESY_WORD_ALIGNED __declspec(align(NESY_INPUT_ALIGNMENT))
+#else
+#define NESY_WORD_ALIGNED _Alignas(NESY_INPUT_ALIGNMENT)
+#endif
 
 /* One of the two shares of a layer. `share` is 0 or 1. */
 typedef void (*nesy_task)(void *work, unsigned share);

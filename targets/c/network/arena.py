@@ -9,6 +9,7 @@ from tinynesy.sdk.network.graph import Network
 from tinynesy.sdk.network.memory import Buffer, aligned, place
 from tinynesy.targets.c.code import ARENA_ALIGNMENT
 from tinynesy.targets.c.network.calls import Kernel
+from tinynesy.targets.c.passes.fusion import ConvAdd
 
 _POINTER_BYTES = 8
 
@@ -25,7 +26,9 @@ class Arena:
 
 
 def plan_arena(network: Network, kernels: Sequence[Kernel], offered: Collection[int]) -> Arena:
-    """The `offered` inputs are read where they are, if every kernel that reads them can."""
+    """The `offered` inputs are read where they are, unless a kernel reaches past their end or a
+    fused sum must replace them.
+    """
     last_use = {index: step for step, layer in enumerate(network.layers) for index in layer.inputs}
     last_use.update(dict.fromkeys(network.outputs, len(network.layers)))
     slack: dict[int, int] = {}
@@ -33,9 +36,8 @@ def plan_arena(network: Network, kernels: Sequence[Kernel], offered: Collection[
         for index, extra in kernel.slack.items():
             slack[index] = max(extra, slack.get(index, 0))
 
-    borrowed = {index for index in offered if not slack.get(index)} - set(network.outputs)
-    for layer, kernel in zip(network.layers, kernels, strict=True):
-        borrowed -= set(() if kernel.bytewise else layer.inputs)
+    summed = {layer.inputs[1] for layer in network.layers if isinstance(layer, ConvAdd)}
+    borrowed = {index for index in offered if not slack.get(index)} - summed - {*network.outputs}
 
     def needs(index: int, step: int) -> Buffer:
         size = network.tensors[index].nbytes + slack.get(index, 0)

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from tinynesy.sdk.network.graph import Layer, Network
 from tinynesy.sdk.network.memory import Buffer, gaps, place, usage
-from tinynesy.targets.c.network.calls import Call, Kernel, Offset, Pointer, Scratch, Struct, Value
+from tinynesy.targets.c.network.calls import Call, Kernel, Pointer, Scratch, Struct, Value
 from tinynesy.targets.c.network.portable import kernel_files
 from tinynesy.targets.c.passes.bands import Bands, Copy, Place, Run, Schedule
 
@@ -71,8 +71,6 @@ def banded_kernel(
                 return address(replace(at, offset=at.offset + offset * width))
             case Scratch(offset):
                 return Scratch(scratch_at[time] + offset)
-            case Offset(target):
-                return Offset(moved(target, time))  # type: ignore[arg-type]
             case Struct(kind, fields):
                 return Struct(kind, moved(fields, time))  # type: ignore[arg-type]
             case Mapping():
@@ -92,4 +90,4 @@ def banded_kernel(
     files = kernel_files("nesy_rearrange.h").copy()
     for kernel in made.values():
         files |= kernel.files
-    return Kernel(calls, files, scratch_bytes=size, bytewise=True, cycles=cycles)
+    return Kernel(calls, files, scratch_bytes=size, cycles=cycles)

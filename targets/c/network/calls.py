@@ -51,13 +51,6 @@ class Scratch:
     offset: int = 0
 
 
-@dataclass(frozen=True)
-class Offset:
-    """Where a pointer is in the arena, as a number of bytes, which a struct can hold."""
-
-    of: Pointer | Scratch
-
-
 Value = (
     int
     | float
@@ -66,7 +59,6 @@ Value = (
     | Struct
     | Pointer
     | Scratch
-    | Offset
     | Mapping[str, "Value"]
     | Sequence["Value"]
 )
@@ -97,7 +89,5 @@ class Kernel:
     """By tensor, the bytes after its end that the calls may read or overwrite."""
     overwrites: Sequence[int] = ()
     """The input tensors that the output may replace, at the same address, if nothing needs them."""
-    bytewise: bool = False
-    """Whether an input needs only its own type's alignment, so that it may be the caller's."""
     cycles: float = 0
     """An estimate, over all cores, for weighing time against memory; 0 if there is none."""

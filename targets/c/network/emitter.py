@@ -15,7 +15,7 @@ from tinynesy.sdk.network.graph import Network, Variable
 from tinynesy.sdk.support.templates import render
 from tinynesy.targets.c.code import Code, c_comment, c_identifier, c_literal, c_type, c_values
 from tinynesy.targets.c.network.arena import Arena, plan_state
-from tinynesy.targets.c.network.calls import Call, Offset, Pointer, Scratch, Struct, Table, Value
+from tinynesy.targets.c.network.calls import Call, Pointer, Scratch, Struct, Table, Value
 from tinynesy.targets.c.network.kernels import PORTABLE, KernelSet
 from tinynesy.targets.c.network.planning import plan_network
 from tinynesy.targets.c.passes.constant_channels import PrunedTensor
@@ -157,14 +157,8 @@ class _Writer:
                 return self._table(f"{source.symbol}_{name}", values)
             case Struct():
                 return self._struct(value, source)
-            case Offset(Scratch(offset)):
-                return str(self.arena.scratch[source.step] + offset)
-            case Offset(Pointer(index, offset)):
-                return str(
-                    self.arena.tensors[index] + offset * self.network.tensors[index].dtype.itemsize
-                )
-            case Scratch():
-                return f"(void *)(arena + {self._text(Offset(value), source)})"
+            case Scratch(offset):
+                return f"(void *)(arena + {self.arena.scratch[source.step] + offset})"
             case Pointer(index, offset) if index in self.state:
                 kind = c_type(self.network.tensors[index].dtype)
                 return f"({kind} *)(state + {self.state[index]}) + {offset}"
@@ -174,9 +168,8 @@ class _Writer:
             case Pointer(index, offset):
                 tensor = self.network.tensors[index]
                 if tensor.data is None:
-                    return (
-                        f"({c_type(tensor.dtype)} *)(arena + {self._text(Offset(value), source)})"
-                    )
+                    at = self.arena.tensors[index] + offset * tensor.dtype.itemsize
+                    return f"({c_type(tensor.dtype)} *)(arena + {at})"
                 table = self._table(f"{source.symbol}_constant", tensor.data)
                 return f"{table} + {offset}" if offset else table
             case Mapping():

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import copy
-from dataclasses import replace
 
 from tinynesy.sdk.network.graph import Layer, Network
 from tinynesy.sdk.network.layers import Conv, DepthwiseConv
@@ -57,11 +56,8 @@ class KernelSet:
             few = layer.output_channels < 4
             layer = canonical(layer, lambda _: few)
         if isinstance(layer, Conv | ConvAdd):
-            # A fused sum must replace its second input, so that cannot be the caller's.
-            return replace(
-                convolution_kernel(layer, scratch_bytes), bytewise=isinstance(layer, Conv)
-            )
-        return replace(portable_kernel(layer, network), bytewise=True)
+            return convolution_kernel(layer, scratch_bytes)
+        return portable_kernel(layer, network)
 
 
 PORTABLE = KernelSet()

@@ -61,6 +61,7 @@ def emit_stack(deployment: Deployment, prefix: str, kernels: KernelSet = PORTABL
         "model_id": model_id(stack),
         "classes": [c_string(name) for name in stack.classes] if named else [],
         "records": {kind: (struct_members(r), r.itemsize) for kind, r in records.items()},
+        "has_tensors": "networks" in (stack.input_dtype.names or ()),
         "arena_bytes": arena_bytes,
         "headers": list(emission.units),
         "stages": [code for _, code in stages],

@@ -6,11 +6,12 @@ import re
 import unicodedata
 import zlib
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
 
+from tinynesy.sdk.stack.stage import FieldPath, is_input_tensor
 from tinynesy.targets.c.code import c_identifier, c_type
 
 RESERVED = frozenset(Path(__file__).with_name("reserved.txt").read_text("ascii").split())
@@ -46,13 +47,6 @@ def constants(names: Iterable[str], others: Iterable[str] = ()) -> dict[str, str
     }
 
 
-def aliases(chosen: Mapping[str, str], others: Iterable[str] = ()) -> dict[str, str]:
-    """Return the plainer spellings that applications may use, unless they suggest another name."""
-    taken = {*chosen.values(), *map(_spelt, (*chosen, *others))}
-    plain = {name: member.rstrip("_").upper() for name, member in members(chosen).items()}
-    return {name: text for name, text in plain.items() if text not in taken}
-
-
 def name_comment(name: str) -> str:
     """Return a name in its own script, without what could end, nest or continue a comment."""
     return re.sub(r"[^\w .,:;()=+<>\[\]'\"-]", "_", unicodedata.normalize("NFC", name))[:200]
@@ -78,15 +72,16 @@ def member_path(dtype: np.dtype[np.void], path: Iterable[str]) -> str:
     return ".".join(parts)
 
 
-def struct_members(dtype: np.dtype[np.void], depth: int = 1) -> str:
-    indent = "    " * depth
+def struct_members(dtype: np.dtype[np.void], path: FieldPath = ()) -> str:
+    indent = "    " * (len(path) + 1)
     lines = []
     for name, member in members(dtype.names or ()).items():
         field, note = dtype[name], "" if member == name else f" /* {name_comment(name)} */"
         if field.names:
-            inner = struct_members(field, depth + 1)
+            inner = struct_members(field, (*path, name))
             lines.append(f"{indent}struct {{\n{inner}\n{indent}}} {member};{note}")
         else:
             lengths = "".join(f"[{length}]" for length in field.shape)
-            lines.append(f"{indent}{c_type(field.base)} {member}{lengths};{note}")
+            alignment = "NESY_WORD_ALIGNED " * is_input_tensor((*path, name))
+            lines.append(f"{indent}{alignment}{c_type(field.base)} {member}{lengths};{note}")
     return "\n".join(lines)

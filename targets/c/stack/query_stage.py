@@ -14,7 +14,7 @@ from tinynesy.sdk.stack.query_stage import PlannedQuery, StackQuery
 from tinynesy.sdk.stack.wiring import OutsideInput, Wiring
 from tinynesy.targets.c.circuit.emitter import emit_query
 from tinynesy.targets.c.code import ARENA_ALIGNMENT, c_values
-from tinynesy.targets.c.stack.names import aliases, constants, members, name_comment
+from tinynesy.targets.c.stack.names import constants, members, name_comment
 from tinynesy.targets.c.stack.numbers import number_values
 from tinynesy.targets.c.stack.stage_code import Emission, StageCode, emit_stage
 
@@ -131,11 +131,9 @@ def _positions(wiring: Wiring, inputs: Sequence[OutsideInput]) -> list[dict[str,
     variables, own = wiring.circuit.variables, {entry.variable for entry in inputs}
     others = [v.name for index, v in enumerate(variables) if index not in own and not v.hidden]
     chosen = constants((entry.name for entry in inputs), others)
-    plain = aliases(chosen, others)
     return [
         {
             "name": chosen[entry.name],
-            "alias": plain.get(entry.name),
             "atom": name_comment(variables[entry.variable].name),
             "states": name_comment(", ".join(variables[entry.variable].states)),
         }

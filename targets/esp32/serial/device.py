@@ -134,9 +134,13 @@ class Esp32Device(Device):
         return Cost.total(self.info.unit, counted)
 
     def _bytes_of(self, record: np.void) -> bytes:
-        if record.dtype != self._build.input_dtype:
-            raise InputError(f"the build takes records of {self._build.input_dtype}")
-        return record.tobytes()
+        """The members may lie at other offsets: in a stored build, or once numpy joined records."""
+        wanted = self._build.input_dtype
+        if not np.can_cast(record.dtype, wanted, "equiv"):
+            raise InputError(f"the build takes records of {wanted}")
+        packed = np.zeros((), wanted)
+        packed[()] = record
+        return packed.tobytes()
 
     def _on_input(self, record: np.void, kind: Kind, more: bytes, size: int, runs: int) -> bytes:
         """Write a record, and make a request that runs it from a fresh state."""

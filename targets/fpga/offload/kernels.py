@@ -56,7 +56,7 @@ class EngineKernels(KernelSet):
         ports = enumerate([*layer.inputs, layer.output], layer.first_port)
         calls = [Call("shim_engine", [layer.segment, port, Pointer(i)]) for port, i in ports]
         files = {name: (resources.files(__package__) / name).read_text("utf-8") for name in FILES}
-        return Kernel(calls, files, bytewise=True)
+        return Kernel(calls, files)
 
     def _stand_ins(self, segment: Segment, layers: Sequence[Layer]) -> Iterator[InFabric]:
         """A layer has one output, so any further output of a segment gets a layer of its own."""

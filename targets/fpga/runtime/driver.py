@@ -199,8 +199,9 @@ class Model:
         return getattr(self._library, function)(*arguments), []
 
     def _records(self, arrays: tuple[Array, ...]) -> Array:
-        if len(arrays) == 1 and np.asarray(arrays[0]).dtype == self.input_dtype:
-            return np.atleast_1d(arrays[0])
+        if len(arrays) == 1 and np.can_cast(np.asarray(arrays[0]).dtype, self.input_dtype, "equiv"):
+            # numpy drops the padding of records that it joins.
+            return np.atleast_1d(np.asarray(arrays[0], self.input_dtype))
         records = np.zeros(len(arrays[0]) if arrays else 0, self.input_dtype)
         fields = _fields(records)
         if len(arrays) != len(fields):
@@ -250,13 +251,16 @@ def _digest(path: Path) -> bytes:
 
 
 def _dtype(layout: list[dict[str, Any]]) -> np.dtype[Any]:
-    fields: list[Any] = [
-        (f["name"], _dtype(f["fields"]))
-        if "fields" in f
-        else (f["name"], f["type"], (*f["shape"],))
-        for f in layout
-    ]
-    return np.dtype(fields, align=True)
+    struct: Any = {
+        "names": [f["name"] for f in layout],
+        "formats": [
+            _dtype(f["fields"]) if "fields" in f else (f["type"], (*f["shape"],)) for f in layout
+        ],
+    }
+    if all("span" in f for f in layout):  # Versions 1 and 2 have only their types' alignment.
+        ends = np.cumsum([0, *(f["span"] for f in layout)]).tolist()
+        *struct["offsets"], struct["itemsize"] = ends
+    return np.dtype(struct, align=True)  # type: ignore[no-any-return]
 
 
 def _fields(records: Array, name: str = "") -> dict[str, Array]:

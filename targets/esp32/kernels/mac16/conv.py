@@ -124,5 +124,4 @@ def _kernel(
         files("conv", code, names),
         scratch_bytes=blocking.scratch_bytes,
         cycles=blocking.cost() * context.cores,
-        bytewise=layer.input_channels % 4 > 0,
     )

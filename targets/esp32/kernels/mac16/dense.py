@@ -87,5 +87,4 @@ def _part(layer: FullyConnected, filters: slice, context: Context) -> Kernel:
         files("dense", code, ["prepare", "run"]),
         scratch_bytes=share_bytes * context.cores,
         slack={layer.inputs[0]: -depth % _ROUND},
-        bytewise=True,
     )

@@ -100,7 +100,6 @@ def depthwise_kernel(layer: DepthwiseConv, context: Context) -> Kernel | None:
         [context.call("nesy_mac16_depthwise", *arguments)],
         files("depthwise", code, ["run"]),
         scratch_bytes=plane_bytes * context.cores,
-        bytewise=True,
     )
 
 

@@ -54,7 +54,6 @@ def driven(
         [context.call("nesy_mac16_elementwise", parameters, *map(Pointer, tensors))],
         files("elementwise", code, ["run"]),
         overwrites=tensors[:1] if layer.broadcasts else tensors[:2],
-        bytewise=True,
     )
 
 

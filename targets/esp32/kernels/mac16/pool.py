@@ -73,5 +73,4 @@ def driven(
     return Kernel(
         [context.call("nesy_mac16_pool", *arguments)],
         files("pool", code, ["run"]),
-        bytewise=lanes < 4,
     )

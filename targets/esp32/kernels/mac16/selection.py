@@ -40,8 +40,7 @@ def kernel(
             add = addition(layer.add, layer.side)
             fused = conv_kernel(layer.conv, context, methods(layer.conv, True), add)
             assert fused is not None
-            # The sum must replace the second input, so that cannot stay in the caller's memory.
-            return replace(fused, overwrites=layer.inputs[1:], bytewise=False)
+            return replace(fused, overwrites=layer.inputs[1:])
         case layers.Conv():
             return conv_kernel(layer, context, methods(layer, False))
         case layers.DepthwiseConv():

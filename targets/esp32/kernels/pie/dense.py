@@ -56,5 +56,4 @@ def _part(rescaling: Rescaling, layer: FullyConnected, filters: slice, context: 
         [context.call("nesy_pie_dense", parameters, *tensors, Scratch())],
         files("dense", code, _ROUTINES, __package__),
         scratch_bytes=_share_bytes(layer) * context.cores + _LANES,
-        bytewise=True,
     )

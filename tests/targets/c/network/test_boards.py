@@ -12,6 +12,7 @@ from tests.support.tflite_cases import CASES, model
 from tests.support.tflite_oracle import arena_bytes, assert_same, random_inputs, run_oracle
 from tinynesy.sdk.build.builder import build
 from tinynesy.sdk.build.device import Connection
+from tinynesy.sdk.build.folder import open_build
 from tinynesy.sdk.build.options import BuildOptions
 from tinynesy.sdk.build.sequences import replay
 from tinynesy.sdk.data.seeded import seeded_records
@@ -148,6 +149,16 @@ def test_every_portable_kernel_equals_tflite_micro_on_the_emulator(tmp_path, hal
     """In halves, because a project has a limit on its number of networks."""
     models = [model(name, 1) for name in list(CASES)[half::2]]
     assert_exact_on(board, tmp_path, models, kernels="portable")
+
+
+@pytest.mark.parametrize("board", ["atom-m5", "atom-s3", "pynq-z2"])
+def test_an_input_after_one_of_odd_size_is_read_in_place_by_words(tmp_path, board):
+    """The simulator refuses a load that is not aligned."""
+    odd, m = ModelBuilder(), ModelBuilder()
+    models = [odd.build(odd.dense(odd.input((1, 7)), 2))]
+    models.append(m.build(m.conv(m.input((1, 32, 32, 8)), 4, kernel=1, stride=2)))
+    assert_exact_on(board, tmp_path, models)
+    assert open_build(tmp_path / "build").manifest.resources["arena"].used < 32 * 32 * 8
 
 
 @pytest.mark.parametrize("index_type", ["int32", "int64"])

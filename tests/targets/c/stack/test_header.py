@@ -8,7 +8,7 @@ from tests.support.projects import write_files
 from tests.support.tflite_builder import ModelBuilder
 from tinynesy import BuildOptions, build
 from tinynesy.sdk.data.samples import read_samples
-from tinynesy.targets.c.stack.names import aliases, constants
+from tinynesy.targets.c.stack.names import constants
 
 MAIN = """\
 #include <stdio.h>
@@ -66,7 +66,6 @@ def test_each_constant_names_its_own_atom(tmp_path):
         "U98A8": "風",
         "CAFE": "café",
     }
-    assert "#define NESY_INPUT_N NESY_INPUT_U96E8" in text
 
 
 @pytest.mark.parametrize(
@@ -78,4 +77,3 @@ def test_names_that_look_alike_in_c_get_neither_the_plain_constant_nor_one_by_or
     assert len({*chosen.values(), *constants(names[:1]).values()}) == 3
     assert chosen == constants(names[::-1])
     assert constants(names[:1], others=names[1:]) == {names[0]: chosen[names[0]]}
-    assert names[0] not in aliases(chosen)
