@@ -17,7 +17,7 @@ from tinynesy.harness.plugin.options import SESSION
 from tinynesy.harness.report import figures
 from tinynesy.harness.report.terminal import summary_lines
 from tinynesy.harness.results import RESULTS_FILE, Case, read_results
-from tinynesy.harness.session.folder import HTML_FILE, JUNIT_FILE
+from tinynesy.harness.session.folder import HTML_FILE, JUNIT_FILE, held
 from tinynesy.harness.session.request import Request, Session, start_session
 from tinynesy.sdk.cli.output import print_json
 from tinynesy.sdk.support.errors import InputError, LabError, ToolError
@@ -36,6 +36,11 @@ _ENVIRONMENT = {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "PYTEST_ADDOPTS": "", "PY
 
 def run_suite(request: Request, as_json: bool) -> int:
     """Run the suite, print its outcome, and return the exit status."""
+    with held(request.folder):
+        return _run_suite(request, as_json)
+
+
+def _run_suite(request: Request, as_json: bool) -> int:
     session = start_session(request)
     print(plain(f"Testing {session.subject}"), file=sys.stderr if as_json else None, flush=True)
     session.prepare()

@@ -15,7 +15,7 @@ from tinynesy.harness.plugin.html_report import RunReport
 from tinynesy.harness.plugin.junit import JunitReport, junit_path
 from tinynesy.harness.plugin.options import SESSION, spaced_values
 from tinynesy.harness.plugin.runner import Runner
-from tinynesy.harness.session.folder import HTML_FILE, JUNIT_FILE
+from tinynesy.harness.session.folder import HTML_FILE, JUNIT_FILE, held
 from tinynesy.harness.session.request import Request, Session, open_session, start_session
 from tinynesy.sdk.build.options import BuildOptions
 from tinynesy.sdk.support.documents import validate
@@ -78,6 +78,7 @@ def _session(config: pytest.Config, worker: bool, prepare: bool) -> Session:
         request = _request(config, _path(named["nesy_baseline"]))
         if not prepare:
             return open_session(request)
+        config.add_cleanup(held(request.folder).close)
         session = start_session(request, _reports(config, request.folder))
         session.notices.extend(_lost_settings(config))
         session.prepare()

@@ -6,26 +6,42 @@ from __future__ import annotations
 
 import argparse
 import contextlib
+import hashlib
+import os
 import re
 from collections.abc import Collection, Iterable
 from pathlib import Path
 
+import filelock
+
 from tinynesy.harness.results import RESULTS_FILE, SUPERSEDED_FILE, read_results, results_file
 from tinynesy.sdk.build.folder import file_digest
 from tinynesy.sdk.support.errors import InputError
-from tinynesy.sdk.support.files import write_atomic
+from tinynesy.sdk.support.files import cache_folder, write_atomic
 
 DEFAULT_FOLDER = Path("results")
 JUNIT_FILE = "junit.xml"
 HTML_FILE = "report.html"
 RELEASE_FILE = "release.html"
 BASELINE_COPY = "baseline.json"
+_ELSEWHERE = "choose another folder with -o (under pytest, --results)"
 JUNIT_MARK = "A test run of tinynesy"
 _OUR_REPORT = re.compile(
     rb'<(main|div) class="nesy[" ]|>Test run on |name="tinynesy"|<property name="log" value="logs/|'
     + JUNIT_MARK.encode()
 )
 """What our pages and JUnit files hold, in every release."""
+
+
+def held(folder: Path) -> contextlib.ExitStack:
+    """Keep other runs out of a results folder, where each could show the other's verdict."""
+    key = hashlib.sha256(os.fsencode(folder.resolve())).hexdigest()[:32]
+    hold = contextlib.ExitStack()
+    try:
+        hold.enter_context(filelock.FileLock(cache_folder("locks") / f"{key}.results", timeout=0))
+    except filelock.Timeout:
+        raise InputError(f"another test run is writing to {folder}", hint=_ELSEWHERE) from None
+    return hold
 
 
 def withdraw_verdict(
@@ -72,7 +88,7 @@ def check_replaceable(path: Path) -> None:
     if path.exists() and path.stat().st_size and not _is_ours(path):
         raise InputError(
             f"{path} is not a file that this tinynesy wrote, and it would be replaced",
-            hint="move it, or choose another folder with -o (under pytest, --results)",
+            hint=f"move it, or {_ELSEWHERE}",
         )
 
 
@@ -108,5 +124,7 @@ def withdraw_after_refusal(words: Iterable[str], *folder_flags: str) -> None:
     parser.add_argument("--baseline", "--nesy-baseline", nargs="?", type=Path)
     known, others = parser.parse_known_args(list(words))
     inputs = [word.rpartition("=")[2] for word in others]
-    with contextlib.suppress(InputError, OSError):  # The user is told of the first fault.
-        withdraw_verdict(known.folder or DEFAULT_FOLDER, known.baseline, inputs)
+    folder = known.folder or DEFAULT_FOLDER
+    # The user is told of the first fault, and not of any here.
+    with contextlib.suppress(InputError, OSError), held(folder):
+        withdraw_verdict(folder, known.baseline, inputs)

@@ -4,6 +4,10 @@
 
 #include "nesy_types.h"
 
+#if defined(__FAST_MATH__) || (defined(__FINITE_MATH_ONLY__) && __FINITE_MATH_ONLY__)
+#error "answers depend on exact rounding, NaN and infinity: compile these with -fno-fast-math"
+#endif
+
 #define NESY_POWER_STEPS 256
 #define NESY_LEAST_SOFT_INPUT 3.55271368e-15f /* 2^-48 */
 

@@ -27,7 +27,7 @@ from tinynesy.sdk.build.device import (
 )
 from tinynesy.sdk.build.folder import Build
 from tinynesy.sdk.build.target import Identity
-from tinynesy.sdk.support.errors import InputError, NesyError, warn
+from tinynesy.sdk.support.errors import InputError, NesyError
 from tinynesy.sdk.support.files import cache_folder
 from tinynesy.targets.fpga.connection import image
 from tinynesy.targets.fpga.connection.pynq_environment import pynq_python
@@ -160,12 +160,9 @@ class FpgaDevice(Device):
             )
             return DeviceInfo(origin, *names, "ns", 1e9, f"C alone{where}; nothing is in fabric")
         mhz, asked = fabric["clock_hz"] / 1e6, self._design["clock_mhz"]
-        if mhz < 0.99 * asked:
-            warn(
-                f"the fabric runs at {mhz:.4g} MHz, and not at {asked:g}: the board's PLL gives "
-                "nothing closer within what Vivado timed"
-            )
-        about = f"design {self._design['design_id']} at {mhz:.4g} MHz through pynq {fabric['pynq']}"
+        slow = f" (the board's PLL cannot give {asked:g})" * (mhz < 0.99 * asked)
+        about = f"design {self._design['design_id']} at {mhz:.4g} MHz{slow}"
+        about += f" through pynq {fabric['pynq']}"
         origin = "simulator" if fabric["simulated"] else "hardware"
         if self._on_board:
             return DeviceInfo(origin, *names, "ns", 1e9, about + where)

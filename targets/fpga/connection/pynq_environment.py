@@ -6,10 +6,9 @@ import importlib.util
 import os
 import shutil
 import sys
-import warnings
 from pathlib import Path
 
-from tinynesy.sdk.support.errors import NesyWarning, ToolError
+from tinynesy.sdk.support.errors import ToolError
 from tinynesy.sdk.support.progress import progress
 from tinynesy.sdk.support.tools import Requirement, Tool, run_program
 from tinynesy.targets.fpga.cache import cached
@@ -46,12 +45,6 @@ def pynq_requirement() -> Requirement:
 
 
 def _create(folder: Path) -> None:
-    warnings.warn(
-        f"installing {REQUIREMENTS[0]} once, in an environment of its own at {folder}; "
-        f"to use one of yours, set {CHOSEN.variable} to its python",
-        NesyWarning,
-        stacklevel=1,
-    )
     python = folder / "bin/python"
     base = (
         sys.executable
@@ -69,7 +62,7 @@ def _create(folder: Path) -> None:
     else:
         commands = [[base, "-m", "venv", folder], [python, "-m", "pip", "install", *REQUIREMENTS]]
     try:
-        with progress("Installing pynq"):
+        with progress(f"Installing {REQUIREMENTS[0]} in the cache, once"):
             for command in commands:
                 run_program(command, folder, INSTALL_SECONDS)
     except ToolError as error:

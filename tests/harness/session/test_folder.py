@@ -5,7 +5,7 @@ import pytest
 from tests.support.cli import sdk
 from tests.support.harness import finish, results, start_pytest
 from tinynesy.harness.cli.report import report
-from tinynesy.harness.session.folder import withdraw_verdict
+from tinynesy.harness.session.folder import held, withdraw_verdict
 from tinynesy.sdk.support.errors import InputError
 
 FOLDER = Path("results")
@@ -61,6 +61,12 @@ def test_the_release_report_does_not_replace_another_page_of_its_name():
     (FOLDER / "release.html").write_text("release notes")
     with pytest.raises(InputError, match="not a file that this tinynesy wrote"):
         report()
+
+
+def test_a_second_run_is_refused_and_leaves_the_first_ones_results():
+    with held(FOLDER):
+        assert "another test run is writing to results" in sdk("test", status=2).stderr
+    assert (FOLDER / "results.json").read_text() == PASSED
 
 
 def test_the_copy_of_a_baseline_never_replaces_another_baseline():

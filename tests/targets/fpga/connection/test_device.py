@@ -97,13 +97,13 @@ def test_on_the_board_itself_the_images_own_python_is_used(copy_of_pets, tmp_pat
 
 
 @pytest.mark.parametrize(("asked", "given"), [(100, 100), (150, 1000 / 7), (25, 25)])
-def test_a_z2_runs_at_the_clock_that_was_timed(asked, given, pets_project, tmp_path, recwarn):
+def test_a_z2_runs_at_the_clock_that_was_timed(asked, given, pets_project, tmp_path):
     """Its PLL gives 1,000 MHz, and the design's divisors are for Vivado's 1,600."""
     board = find_board("pynq-z2").path.read_text().replace("mhz = 100", f"mhz = {asked}")
     (tmp_path / "z2.toml").write_text(board.replace("pynq-z2", "z2"))
     with build(pets_project, tmp_path / "z2.toml", output=tmp_path / "b").open(EMULATE) as device:
         assert device.info.clock_hz == pytest.approx(given * 1e6)
-    assert any("runs at 142.9 MHz" in str(w.message) for w in recwarn) == (given != asked)
+    assert ("142.9 MHz (the board's PLL cannot" in device.info.description) == (given != asked)
 
 
 def test_a_wrong_result_in_the_self_test_stops_it_loading(copy_of_pets):

@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tinynesy.sdk.support.errors import NesyWarning, ToolError
+from tinynesy.sdk.support.errors import ToolError
 from tinynesy.targets.fpga.connection.pynq_environment import pynq_python
 
 pytestmark = pytest.mark.skipif(bool(importlib.util.find_spec("pynq")), reason="pynq is here")
@@ -25,17 +25,13 @@ def installer(tmp_path, monkeypatch):
     return tmp_path / "uv.log"
 
 
-def test_racing_users_install_once_and_say_so(installer):
-    with (
-        pytest.warns(NesyWarning, match="installing pynq==3.1.2 once"),
-        ThreadPoolExecutor() as pool,
-    ):
+def test_racing_users_install_once(installer):
+    with ThreadPoolExecutor() as pool:
         found = set(pool.map(lambda _: pynq_python(), range(4)))
     assert len(found) == 1
     assert [line.split()[0] for line in installer.read_text().splitlines()] == ["venv", "pip"]
 
 
-@pytest.mark.filterwarnings("ignore:installing pynq")
 def test_a_failed_install_is_explained_and_tried_again(installer, tmp_path):
     (tmp_path / "offline").touch()
     with pytest.raises(ToolError, match=r"(?s)no route to the index.*set NESY_PYNQ_PYTHON"):
