@@ -91,7 +91,7 @@ def open_session(request: Request) -> Session:
     existing = _existing_build(request)
     boards = _boards(request, existing, lab)
     ports = _ports(request.ports, boards)
-    project = read_project(existing.folder if existing else request.model or default_model())
+    project = existing.project if existing else read_project(request.model or default_model())
     baseline = read_baseline(request.baseline) if request.baseline else None
     options = {board.name: _options_for(board, boards, request.options) for board in boards}
     benches = {

@@ -85,10 +85,6 @@ def show_notices(notices: Iterable[Notice]) -> None:
         warnings.warn(str(notice), NesyWarning, stacklevel=1)
 
 
-def warn(message: str, hint: str | None = None) -> None:
-    warnings.warn(message + (f"\n  hint: {hint}" if hint else ""), NesyWarning, stacklevel=1)
-
-
 def suggest(name: str, known: Iterable[str]) -> str:
     """Return a hint for an unknown name: the nearest known one, or else the first few."""
     names = list(known)
