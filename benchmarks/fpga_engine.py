@@ -20,8 +20,8 @@ from tinynesy.sdk.build.builder import build
 from tinynesy.sdk.build.device import Connection
 from tinynesy.sdk.build.options import BuildOptions
 from tinynesy.sdk.network.reader import read_tflite
+from tinynesy.sdk.support.cache import cached
 from tinynesy.sdk.support.tools import run_program
-from tinynesy.targets.fpga.cache import cached
 from tinynesy.targets.fpga.circuit.engine import SYSTEM_BRAMS, SYSTEM_LUTS
 from tinynesy.targets.fpga.engine.compiler import compile_networks
 from tinynesy.targets.fpga.runtime.driver import ENGINE_OPERATOR

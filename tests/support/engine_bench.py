@@ -7,7 +7,7 @@ import numpy as np
 from amaranth.back import verilog
 
 from tinynesy.sdk.network.reference import compute
-from tinynesy.targets.fpga.cache import cached
+from tinynesy.sdk.support.cache import cached
 from tinynesy.targets.fpga.engine.rtl.primitives import primitive_verilog
 from tinynesy.targets.fpga.engine.rtl.top import NetworkEngine
 from tinynesy.targets.fpga.tools import CXX, VERILATOR

@@ -5,10 +5,8 @@ from __future__ import annotations
 import ctypes
 import enum
 import functools
-import hashlib
 import platform
 import sys
-import tempfile
 import weakref
 from collections.abc import Iterable, Mapping
 from ctypes import POINTER, Structure, c_char_p, c_uint32, c_uint64, c_void_p
@@ -19,8 +17,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from tinynesy.sdk.support.cache import cached
 from tinynesy.sdk.support.errors import ToolError
-from tinynesy.sdk.support.files import cache_folder, write_atomic
 from tinynesy.sdk.support.progress import progress
 from tinynesy.targets.c.host.compiler import COMPILER, LIBRARY_SUFFIX
 from tinynesy.targets.esp32.chips import pie
@@ -222,22 +220,12 @@ def library() -> ctypes.CDLL:
 
 
 def _compiled() -> Path:
-    """A library's name ends in its own digest, so that a spoiled one is never loaded."""
-    sources = sorted(_SOURCES.rglob("*.*"))
-    recipe = repr((_FLAGS, sys.platform, platform.machine())).encode()
-    key = _digest(recipe + b"".join(source.read_bytes() for source in [*sources, pie.TABLE]))
-    folder, suffix = cache_folder("simulator"), LIBRARY_SUFFIX
-    for cached in folder.glob(f"{key}-*{suffix}"):
-        if cached.stem == f"{key}-{_digest(cached.read_bytes())}":
-            return cached
-    with tempfile.TemporaryDirectory() as scratch, progress("Compiling the simulator"):
-        made = Path(scratch, "simulator" + suffix)
+    sources, name = sorted(_SOURCES.rglob("*.*")), "simulator" + LIBRARY_SUFFIX
+
+    def make(folder: Path) -> None:
         units = [source for source in sources if source.suffix == ".c"]
-        COMPILER.run([*_FLAGS, "-I", pie.TABLE.parent, *units, "-o", made, "-lm"])
-        content = made.read_bytes()
-    write_atomic(cached := folder / f"{key}-{_digest(content)}{suffix}", content)
-    return cached
+        with progress("Compiling the simulator"):
+            COMPILER.run([*_FLAGS, "-I", pie.TABLE.parent, *units, "-o", folder / name, "-lm"])
 
-
-def _digest(content: bytes) -> str:
-    return hashlib.sha256(content).hexdigest()[:24]
+    recipe = repr((_FLAGS, sys.platform, platform.machine()))
+    return cached("simulator", [recipe, *map(Path.read_bytes, [*sources, pie.TABLE])], make) / name

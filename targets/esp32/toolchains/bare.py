@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import functools
-import hashlib
 import os
 import re
+import shutil
 import tempfile
 import zlib
 from abc import abstractmethod
@@ -13,8 +13,9 @@ from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from tinynesy.sdk.support.cache import cached
 from tinynesy.sdk.support.errors import InputError, ToolError
-from tinynesy.sdk.support.files import cache_folder, show_bytes, write_atomic
+from tinynesy.sdk.support.files import show_bytes
 from tinynesy.sdk.support.progress import progress
 from tinynesy.sdk.support.tools import Tool, run_program
 from tinynesy.targets.esp32.chips.chip import Chip, MemoryMap
@@ -24,6 +25,7 @@ from tinynesy.targets.esp32.firmware.sources import FOLDER, INCLUDES
 from tinynesy.targets.esp32.settings import Settings
 from tinynesy.targets.esp32.toolchains.toolchain import Toolchain, Usage
 
+_OBJECT = "unit.o"
 C_FLAGS = (
     *("-std=gnu11", "-O2", "-ffreestanding", "-fomit-frame-pointer"),
     *("-ffp-contract=off", "-fsigned-char", "-fno-strict-aliasing"),
@@ -65,17 +67,15 @@ class BareToolchain(Toolchain):
         versions = self.versions()
 
         def one(source: str) -> Path:
-            digest = hashlib.sha256(repr((versions, flags, source)).encode())
-            for content in _with_headers(folder / source, [folder / name for name in includes]):
-                digest.update(hashlib.sha256(content).digest())
-            cached = cache_folder("esp32-objects") / f"{digest.hexdigest()[:32]}.o"
-            if not _is_intact(cached):
+            def make(place: Path) -> None:
                 with tempfile.TemporaryDirectory() as scratch:
-                    self.compile(folder, source, flags, made := Path(scratch, "unit.o"))
-                    content = made.read_bytes()
-                write_atomic(cached, content + hashlib.sha256(content).digest())
+                    self.compile(folder, source, flags, made := Path(scratch, _OBJECT))
+                    shutil.copyfile(made, place / _OBJECT)
+
+            contents = _with_headers(folder / source, [folder / name for name in includes])
+            place = cached("esp32-objects", [repr((versions, flags, source)), *contents], make)
             advance(1)
-            return cached
+            return place / _OBJECT
 
         with progress("Compiling", len(sources)) as advance:
             pool = ThreadPoolExecutor(min(os.cpu_count() or 1, 8))
@@ -154,15 +154,6 @@ def _too_much_code(title: str, amount: str, places: MemoryMap, tuned: bool) -> I
     need = f"the code needs {amount} of IRAM"
     hint = "build with --kernels portable" if tuned else "use fewer networks, layers or queries"
     return memory.refusal(title, need, places.iram_bytes, {}, hint)
-
-
-def _is_intact(cached: Path) -> bool:
-    """An object in the cache ends with its own digest, which a linker does not look at."""
-    try:
-        content = cached.read_bytes()
-    except OSError:
-        return False
-    return hashlib.sha256(content[:-32]).digest() == content[-32:]
 
 
 def _with_headers(source: Path, includes: Sequence[Path]) -> list[bytes]:

@@ -8,10 +8,10 @@ import shutil
 import sys
 from pathlib import Path
 
+from tinynesy.sdk.support.cache import cached
 from tinynesy.sdk.support.errors import ToolError
 from tinynesy.sdk.support.progress import progress
 from tinynesy.sdk.support.tools import Requirement, Tool, run_program
-from tinynesy.targets.fpga.cache import cached
 
 # pynq 4 cannot read the hand-off files of a PYNQ-Z2, and pynq 3 cannot use pycparser 3.
 REQUIREMENTS = ("pynq==3.1.2", "pycparser<3")

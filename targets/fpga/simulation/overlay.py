@@ -7,10 +7,10 @@ import shutil
 from pathlib import Path
 
 from tinynesy.sdk.build.folder import Build
+from tinynesy.sdk.support.cache import cached
 from tinynesy.sdk.support.files import write_atomic
 from tinynesy.sdk.support.progress import progress
 from tinynesy.sdk.support.templates import render
-from tinynesy.targets.fpga.cache import cached
 from tinynesy.targets.fpga.runtime.overlay import CLOCK_DIVISORS
 from tinynesy.targets.fpga.settings import DMA_LENGTH_BITS, PROCESSORS, read_settings
 from tinynesy.targets.fpga.simulation.board import REGISTER_BASE, WINDOW

@@ -1,5 +1,7 @@
 """Whole firmware in the simulator: against QEMU, and against what its own meter reads."""
 
+import shutil
+
 import pytest
 
 from tests.support.cli import sdk, sdk_json
@@ -150,9 +152,7 @@ def test_a_spoiled_library_in_the_cache_is_not_loaded(monkeypatch, tmp_path):
     good = machine._compiled()
     monkeypatch.setenv("NESY_CACHE", str(tmp_path))
     monkeypatch.setenv("NESY_CC", "/nowhere/cc")
-    copy = tmp_path / "simulator" / good.name
-    copy.parent.mkdir()
-    copy.write_bytes(good.read_bytes())
+    copy = shutil.copytree(good.parent, tmp_path / "simulator" / good.parent.name) / good.name
     assert machine._compiled() == copy
     copy.write_bytes(good.read_bytes()[:-1000])
     with pytest.raises(ToolError, match="/nowhere/cc"):

@@ -3,7 +3,7 @@ import shutil
 
 import pytest
 
-from tinynesy.targets.fpga.cache import cached
+from tinynesy.sdk.support.cache import cached
 
 
 @pytest.fixture
