@@ -91,7 +91,8 @@ def measure_checker(trial: Trial) -> None:
     for name, confidence in confidences.items():
         owner = queries.get(name) or stack.predictor or ""
         area = auroc(-confidence, mistaken)
-        facts = provenance(trial, owner) | {"interval": area.interval}
+        facts = provenance(trial, owner)
+        facts.update(interval=area.interval)
         trial.metrics.record(name, area.value, "fraction", better="higher", **facts)
         trial.details["roc"].append(Curve(metric=name, points=roc_curve(-confidence, mistaken)))
     if "auroc" not in confidences:

@@ -46,7 +46,8 @@ def record_share(
 ) -> None:
     """Record the share of `hits` that hold, in the answers of the network or query `owner`."""
     share = proportion(int(hits.sum()), len(hits))
-    facts = provenance(trial, owner) | {"count": len(hits), "interval": share.interval}
+    facts = provenance(trial, owner)
+    facts.update(count=len(hits), interval=share.interval)
     trial.metrics.record(name, share.value, "fraction", better=better, **facts)
 
 

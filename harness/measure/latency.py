@@ -18,10 +18,10 @@ from tinynesy.sdk.build.device import Connection, Cost, Device, DeviceInfo, Step
 from tinynesy.sdk.build.manifest import Step
 from tinynesy.sdk.data.samples import seeded_samples
 from tinynesy.sdk.stack.stack import Stack
+from tinynesy.sdk.stack.stage import PARTS
 from tinynesy.sdk.support.errors import CheckError, NesyError
 
 COSTS = ("latency_ms", "cycles", "instructions")
-PARTS = ("front_end", "network", "circuit")
 ESTIMATES = {"estimated_ms": "ms", "estimated_cycles": "cycles"}
 WINDOWS = 5
 WINDOW_SECONDS = {"hardware": 1.0, "host": 0.05}
@@ -40,8 +40,8 @@ def measure(trial: Trial) -> None:
     info = device.info
     steps = trial.details["steps"] = _step_costs(build.manifest.steps, profiles, info)
 
-    costs = {f".{part}": [getattr(window, part) for window in windows] for part in PARTS}
-    timed = {suffix: values for suffix, values in costs.items() if None not in values}
+    parts = [part for part in PARTS if all(part in window.parts for window in windows)]
+    timed = {f".{part}": [window.parts[part] for window in windows] for part in parts}
     if not timed:
         trial.skip("the device times nothing", *COSTS, "load", *ESTIMATES)
     total = [sum(window) for window in zip(*timed.values(), strict=True)]
@@ -155,12 +155,12 @@ def _windows(device: Device, stack: Stack, record: np.void) -> list[Cost]:
 
 
 def _mean(costs: Sequence[Cost]) -> Cost:
-    first = dataclasses.asdict(costs[0])
-    amounts = [name for name, value in first.items() if isinstance(value, int | float)]
+    amounts = [name for name, value in vars(costs[0]).items() if isinstance(value, int | float)]
     means: dict[str, Any] = {
         name: statistics.fmean(getattr(cost, name) for cost in costs) for name in amounts
     }
-    return Cost(**first | means)
+    parts = {part: statistics.fmean(cost.parts[part] for cost in costs) for part in costs[0].parts}
+    return dataclasses.replace(costs[0], parts=parts, **means)
 
 
 def _scales(unit: str, info: DeviceInfo) -> dict[tuple[str, str], float]:

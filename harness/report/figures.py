@@ -6,6 +6,7 @@ from collections.abc import Iterable
 
 from tinynesy.harness.results import Limit, Metric
 from tinynesy.harness.verdict import counted
+from tinynesy.sdk.stack.stage import PARTS
 from tinynesy.sdk.support.files import show_bytes
 
 FROM_LABELS_MARK = "†"
@@ -27,7 +28,7 @@ VERDICTS = {
 OUTCOMES = {"passed": "passed", "failed": "FAILED", "lab": "BROKEN LAB", "skipped": "skipped"}
 
 _COSTS = {"latency_ms": "Latency", "cycles": "Cycles", "instructions": "Instructions"}
-_PARTS = {"": "", ".front_end": ", front end", ".network": ", network", ".circuit": ", circuit"}
+_PARTS = {"": ""} | {f".{part}": f", {part.replace('_', ' ')}" for part in PARTS}
 _OVER_TIME = {
     "sequence_accuracy": "Whole sequences right",
     "false_changes": "False changes",

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
-from typing import Literal, TypeAlias, TypeVar
+from dataclasses import dataclass, field
+from typing import Any, Literal, TypeAlias, TypeVar
 
 import numpy as np
 
-from tinynesy.sdk.stack.stage import Part
+from tinynesy.sdk.stack.stage import PARTS, Part
 from tinynesy.sdk.stack.stage import Records as Records
 from tinynesy.sdk.support.errors import InputError
 
@@ -52,12 +52,12 @@ class DeviceInfo:
 
 @dataclass(frozen=True)
 class Cost:
-    """The price of one inference. A part that the stack lacks, or that was not timed, is None."""
+    """The price of one inference. Each part is also an attribute, such as `cost.network`, which is
+    None if the stack lacks that part or it was not timed.
+    """
 
     unit: Unit
-    network: float | None
-    circuit: float | None
-    front_end: float | None = None
+    parts: Mapping[Part, float] = field(hash=False)
     estimated_cycles: float | None = None
     """Of the whole inference on the real board, from a model of its processor. Never measured."""
     estimated_ms: float | None = None
@@ -68,10 +68,20 @@ class Cost:
 
     @staticmethod
     def total(unit: Unit, amounts: Iterable[tuple[Part, float]]) -> Cost:
-        parts: dict[str, float] = {}
+        parts: dict[Part, float] = {}
         for part, amount in amounts:
             parts[part] = parts.get(part, 0) + amount
-        return Cost(unit, parts.get("network"), parts.get("circuit"), parts.get("front_end"))
+        return Cost(unit, parts)
+
+    def __getattr__(self, name: str) -> float | None:
+        if name not in PARTS:
+            raise AttributeError(f"a cost has no '{name}'")
+        return self.parts.get(name)
+
+    def document(self) -> dict[str, Any]:
+        """Return the figures that there are, with the parts among the others."""
+        others = {k: v for k, v in vars(self).items() if k != "parts" and v is not None}
+        return {"unit": self.unit} | dict(self.parts.items()) | others
 
 
 @dataclass(frozen=True)

@@ -102,7 +102,7 @@ class Manifest(Section):
 
 def to_layout(dtype: np.dtype[np.void]) -> Layout:
     """Describe a record in JSON. A field's `span` is its bytes with the padding that follows it."""
-    fields = dtype.fields or {}
+    fields: Any = dtype.fields or {}
     bounds = itertools.pairwise([*(field[1] for field in fields.values()), dtype.itemsize])
     return [
         {"name": name, "span": end - start}

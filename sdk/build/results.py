@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -45,7 +44,7 @@ def run_samples(
     batch = replay(device, build.stack, samples.records, samples.starts)
     results = decode(build.stack, batch.outputs)
     for result, cost in zip(results, batch.costs, strict=True):
-        result["cost"] = {key: value for key, value in asdict(cost).items() if value is not None}
+        result["cost"] = cost.document()
     if explain:
         rows = explanations.inconsistent_rows(build.stack, batch.outputs)
         flow = Flow(samples.records, batch.outputs, samples.starts)

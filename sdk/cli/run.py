@@ -152,6 +152,8 @@ def _first(items: list[str]) -> str:
 
 
 def _print_summary(results: list[Result], info: DeviceInfo) -> None:
+    from tinynesy.sdk.stack.stage import PARTS
+
     print()
     labelled = [result for result in results if "label" in result]
     for key, name in (("prediction", "Top-1"), ("corrected", "Corrected top-1")):
@@ -159,7 +161,7 @@ def _print_summary(results: list[Result], info: DeviceInfo) -> None:
             right = sum(result.get(key) == result["label"] for result in labelled)
             print(f"{name}: {right:,} of {len(labelled):,} ({right / len(labelled):.1%})")
     unit = results[0]["cost"]["unit"]
-    for part in ("front_end", "network", "circuit"):
+    for part in PARTS:
         if part in results[0]["cost"]:
             mean = statistics.fmean(result["cost"][part] for result in results)
             timed = unit == "cycles" and info.origin == "hardware" and info.clock_hz

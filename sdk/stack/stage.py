@@ -6,7 +6,7 @@ import itertools
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, Literal, TypeAlias
+from typing import Any, ClassVar, Literal, TypeAlias, get_args
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,8 +15,9 @@ from tinynesy.sdk.network.memory import aligned
 
 INPUT_ALIGNMENT = 4
 
-Part: TypeAlias = Literal["network", "circuit", "front_end"]
-"""The heading under which a stage's cost is reported."""
+Part: TypeAlias = Literal["front_end", "network", "circuit"]
+"""The heading under which a stage's cost is reported. Devices and reports take up a new one."""
+PARTS: tuple[Part, ...] = get_args(Part)
 Placement: TypeAlias = Literal["processor", "fabric"]
 
 Records: TypeAlias = NDArray[np.void]

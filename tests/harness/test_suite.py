@@ -34,7 +34,12 @@ def counting(monkeypatch, network, **info):
     """Make the device an emulator, or what `info` says, with the given network costs in turn."""
     info = {"origin": "emulator", "unit": "instructions", "clock_hz": None} | info
     costs = iter(network)
-    alter_devices(monkeypatch, info=info, time=lambda *_: Cost(info["unit"], next(costs), 100))
+
+    def time(*_):
+        network = next(costs)
+        return Cost(info["unit"], {"circuit": 100} | ({"network": network} if network else {}))
+
+    alter_devices(monkeypatch, info=info, time=time)
 
 
 def test_a_sound_build_passes_with_the_accuracy_that_was_planted(suite, tmp_path):

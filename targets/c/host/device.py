@@ -51,7 +51,7 @@ class HostDevice(Device):
             return super().flush()
         output, started = np.zeros(1, self._build.output_dtype), self.clock()
         self._library.shim_flush(_pointer(output), _pointer(self._arena))
-        return Batch(output, (Cost("ns", None, self.clock() - started),))
+        return Batch(output, (Cost("ns", {"circuit": self.clock() - started}),))
 
     def profile(self, record: np.void) -> list[StepProfile]:
         checksums = np.zeros(len(self._build.manifest.steps), np.uint32)

@@ -37,8 +37,8 @@ def model_code(job: Job, kernels: KernelSet) -> StackCode:
 
 def cost_parts(steps: Sequence[Step]) -> list[Part]:
     """Return the totals that the firmware reports for a run, in their order."""
-    has_front_end = any(step.part == "front_end" for step in steps)
-    return ["network", "circuit", "front_end"] if has_front_end else ["network", "circuit"]
+    always: list[Part] = ["network", "circuit"]
+    return list(dict.fromkeys([*always, *(step.part for step in steps)]))
 
 
 def record_bytes(job: Job, code: StackCode) -> int:

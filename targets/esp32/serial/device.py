@@ -69,7 +69,8 @@ class Esp32Device(Device):
         if not self._sequence or not self._build.stack.lag:
             return super().flush()
         batch = self._batch([self._sequence.advance(None)])
-        return Batch(batch.outputs, (Cost(self.info.unit, None, batch.costs[0].circuit),))
+        rules = (pair for pair in batch.costs[0].parts.items() if pair[0] == "circuit")
+        return Batch(batch.outputs, (Cost.total(self.info.unit, rules),))
 
     def profile(self, record: np.void) -> list[StepProfile]:
         reply = self._on_input(record, Kind.PROFILE, b"", 8 * len(self._build.manifest.steps), 2)

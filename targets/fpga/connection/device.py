@@ -94,7 +94,8 @@ class FpgaDevice(Device):
         if not self._build.stack.lag:
             return super().flush()
         reply, data = self._link.ask("flush", self._patience)
-        cost = Cost(self.info.unit, None, reply["nanoseconds"] if self.info.unit == "ns" else 0)
+        spent = reply["nanoseconds"] if self.info.unit == "ns" else 0
+        cost = Cost(self.info.unit, {"circuit": spent})
         return Batch(np.frombuffer(bytearray(data), self._build.output_dtype), (cost,))
 
     def profile(self, record: np.void) -> list[StepProfile]:

@@ -32,7 +32,7 @@ def real_board(monkeypatch, estimate):
         if not connection.emulate:
             facts = {"origin": "hardware", "unit": "cycles", "clock_hz": 240e6}
             device.info = dataclasses.replace(device.info, **facts)
-            device.time = lambda *_: Cost("cycles", 1.1 * estimate.estimated_cycles, None)
+            device.time = lambda *_: Cost("cycles", {"network": 1.1 * estimate.estimated_cycles})
             device.clock = lambda: None
         return device
 

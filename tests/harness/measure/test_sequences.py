@@ -100,7 +100,7 @@ def test_the_cost_of_a_step_is_not_that_of_a_sequences_cheap_start(suite, on_hos
         batch, first = true(inputs), len(steps)
         steps.extend(inputs)
         costs = [
-            dataclasses.replace(cost, network=0, circuit=1e6 if first + row >= 2 else 1)
+            dataclasses.replace(cost, parts={"circuit": 1e6 if first + row >= 2 else 1})
             for row, cost in enumerate(batch.costs)
         ]
         return dataclasses.replace(batch, costs=tuple(costs))
