@@ -28,6 +28,7 @@ PROJECT = """
 name = "<b>gate</b>"
 circuit = "checker.pc.json"
 inputs = "big"
+fpga.networks = "processor"
 
 [networks.cnn]
 file = "cnn.tflite"

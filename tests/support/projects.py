@@ -48,6 +48,10 @@ fish = ["home=water"]
 """
 
 
+ON_PROCESSOR = '[fpga]\nnetworks = "processor"\n'
+"""For a test on an FPGA board that is not about the network engine, which is slow to simulate."""
+
+
 def write_pets(folder, project=PROJECT, network=None):
     folder.mkdir(parents=True, exist_ok=True)
     (folder / "cnn.tflite").write_bytes(network or small_cnn(1, classes=3))

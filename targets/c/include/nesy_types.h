@@ -29,7 +29,7 @@ static inline int nesy_any_missing(const int8_t *inputs, size_t count) {
 
 #define NESY_ARENA_ALIGNMENT 16
 
-/* Marks a network's input tensor, which kernels read a word at a time where the caller has it. */
+/* Marks bytes that kernels read a word at a time: a table, or an input where the caller has it. */
 #define NESY_INPUT_ALIGNMENT 4
 #if defined(__GNUC__)
 #define NESY_WORD_ALIGNED __attribute__((aligned(NESY_INPUT_ALIGNMENT)))

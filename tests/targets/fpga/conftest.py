@@ -2,14 +2,14 @@ import shutil
 
 import pytest
 
-from tests.support.projects import BIF, write_pets
+from tests.support.projects import BIF, ON_PROCESSOR, PROJECT, write_pets
 from tinynesy.sdk.build.builder import build
 from tinynesy.sdk.build.folder import open_build
 
 
 @pytest.fixture(scope="session")
 def pets_project(tmp_path_factory):
-    folder = write_pets(tmp_path_factory.mktemp("fpga") / "pets")
+    folder = write_pets(tmp_path_factory.mktemp("fpga") / "pets", PROJECT + ON_PROCESSOR)
     # No pet lives in the air, so that some evidence is impossible whatever the network sees.
     (folder / "pets.bif").write_text(
         BIF.replace("0.8, 0.15", "0.95, 0").replace("0.3, 0.6", "0.9, 0")

@@ -116,7 +116,9 @@ def test_a_wrong_result_in_the_self_test_stops_it_loading(copy_of_pets):
 
 def test_a_stack_with_no_circuit_runs_as_c_and_says_so(tmp_path):
     (tmp_path / "cnn.tflite").write_bytes(small_cnn())
-    said = sdk("build", "cnn.tflite", "--board", "pynq-z2", cwd=tmp_path).stdout
+    said = sdk(
+        "build", "cnn.tflite", "--board", "pynq-z2", "--networks", "processor", cwd=tmp_path
+    ).stdout
     assert "Everything runs as C on the ARM cores, with no bitstream: it has no circuit" in said
     ran = sdk_json("run", "--emulate", "--limit", "1", cwd=tmp_path)
     assert (ran["device"]["origin"], ran["results"][0]["cost"]["unit"]) == ("host", "ns")

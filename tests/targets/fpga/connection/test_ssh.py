@@ -15,6 +15,7 @@ from tests.support.tflite_builder import small_cnn
 from tinynesy.sdk.build.builder import build
 from tinynesy.sdk.build.device import Connection
 from tinynesy.sdk.build.locks import canonical
+from tinynesy.sdk.build.options import BuildOptions
 from tinynesy.sdk.data.seeded import seeded_records
 from tinynesy.sdk.support.errors import InputError, LabError
 from tinynesy.targets.fpga.connection.ssh import Address
@@ -83,7 +84,9 @@ def test_a_build_is_copied_once_and_its_costs_are_wall_time(built, url, image):
 
 def test_c_alone_needs_neither_root_nor_pynq(url, image, tmp_path):
     (tmp_path / "cnn.tflite").write_bytes(small_cnn())
-    alone = build(tmp_path / "cnn.tflite", "pynq-z2", output=tmp_path / "build")
+    alone = build(
+        tmp_path / "cnn.tflite", "pynq-z2", BuildOptions(networks="processor"), tmp_path / "build"
+    )
     with Fault(image, "no-sudo"), Fault(image, "no-pynq"), alone.open(Connection(url)) as device:
         device.self_test()
         assert device.info.origin == ("hardware" if os.uname().machine == "armv7l" else "host")

@@ -11,6 +11,7 @@ from tests.support.tflite_builder import small_cnn
 from tinynesy.sdk.build.builder import build
 from tinynesy.sdk.build.device import Connection
 from tinynesy.sdk.build.manifest import Manifest
+from tinynesy.sdk.build.options import BuildOptions
 from tinynesy.sdk.support.tools import run_program
 from tinynesy.targets.fpga.runtime.accelerator import _allocate
 from tinynesy.targets.fpga.runtime.driver import NEON_FLAGS, DriverError
@@ -36,7 +37,9 @@ def test_a_version_1_manifest_holds_all_that_the_driver_reads(pets):
 def test_a_spoiled_library_in_the_cache_is_compiled_again(tmp_path, monkeypatch):
     monkeypatch.setenv("NESY_CACHE", str(tmp_path / "cache"))
     (tmp_path / "m.tflite").write_bytes(small_cnn())
-    built = build(tmp_path / "m.tflite", "pynq-z2", output=tmp_path / "build")
+    built = build(
+        tmp_path / "m.tflite", "pynq-z2", BuildOptions(networks="processor"), tmp_path / "build"
+    )
     for _ in range(2):
         with built.open(Connection(emulate=True)) as device:
             device.self_test()
