@@ -109,7 +109,7 @@ class Bench:
             notices.append(
                 Notice(
                     f"the project was calibrated on {'all' if share == 1 else 'some'} of the "
-                    f"samples of {self.samples.source}, so its figures may be too good",
+                    "test data, so its figures may be too good",
                     hint="test on data that `sdk calibrate` has not seen",
                 )
             )

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from tests.support.harness import GLITCHES, STEPS, variant, write_stream_project
+from tinynesy import calibrate
 
 pytestmark = pytest.mark.usefixtures("short_windows")
 
@@ -79,3 +80,12 @@ def test_three_labels_are_counted_as_three_and_meet_no_budget(suite, tmp_path, c
         "takes 100 labelled samples to show it, and the data has 3"
     )
     assert "on 3 labelled samples" in capsys.readouterr().out
+
+
+def test_the_verdict_says_when_calibration_saw_the_test_data(suite, tmp_path):
+    gait = write_stream_project(tmp_path / "gait")
+    assert not suite(gait, boards=["host"], data=None).notices
+    calibrate(gait, gait / "steps.npz")
+    (notice,) = suite(gait, boards=["host"], data=None).notices
+    assert notice.startswith("the project was calibrated on all of the test data")
+    assert "was calibrated on" in (tmp_path / "results/report.html").read_text()
