@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 import json
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
@@ -113,27 +112,34 @@ class Filter:
         )
 
     def layout(self, numbers: NumberFormat) -> StateLayout:
-        value_words = numbers.one.itemsize // 4
-        beliefs, kept = (
-            list(
-                itertools.accumulate(
-                    (HEADER_WORDS + value_words * n for n in sizes), initial=HEADER_WORDS
-                )
+        def words(values: int) -> int:
+            return HEADER_WORDS + values * numbers.one.itemsize // 4
+
+        beliefs, kept, messages, ring, entry = [], [], [], HEADER_WORDS, HEADER_WORDS
+        for chain in self.chains:
+            settles = self.lag > 1 and any(
+                p.backward.outputs and p.results == 2 for p in chain.phases
             )
-            for sizes in ([c.width for c in self.chains], [c.kept for c in self.chains])
-        )
-        return StateLayout(beliefs, kept, beliefs[-1] + (self.lag + 1) * kept[-1])
+            beliefs.append(ring)
+            kept.append(entry)
+            messages.append(settles * (entry + words(chain.kept)))
+            ring += words(chain.width)
+            entry += words(chain.kept) + settles * words(chain.width)
+        return StateLayout(beliefs, kept, messages, ring, entry, ring + (self.lag + 1) * entry)
 
 
 @dataclass(frozen=True)
 class StateLayout:
-    """A device's state is a header, the beliefs, and an entry for each step that the lag holds
-    back. Each list has the chains' offsets in words, and then the end.
+    """A device's state is a header, the beliefs, and a ring with an entry for each step that the
+    lag holds back. All is in words, and each list has an offset for each chain.
     """
 
     beliefs: list[int]
     kept: list[int]
-    """Within an entry."""
+    messages: list[int]
+    """In an entry, as `kept` is. 0 unless messages come from a single state, and so are final."""
+    ring: int
+    entry: int
     words: int
 
 

@@ -19,7 +19,7 @@ from tinynesy.sdk.circuit.determinism import why_not_deterministic
 from tinynesy.sdk.circuit.query import Query, Suspects
 from tinynesy.sdk.circuit.temporal.chains import Chain, TooManyStatesError, scope, successors
 from tinynesy.sdk.circuit.temporal.filter import HORIZON, ChainTapes, Filter, Phase
-from tinynesy.sdk.circuit.temporal.phases import find_phases, forgets, lasting_steps
+from tinynesy.sdk.circuit.temporal.phases import LONG_MEMORY, find_phases, forgets, lasting_steps
 from tinynesy.sdk.support.errors import InputError
 
 MAX_TERMS = 500_000
@@ -130,8 +130,11 @@ class _Lowering:
             ) from None
 
     def tapes(self, arcs: Sequence[Mapping[tuple[int, Monomial], float]], lag: int) -> ChainTapes:
-        targets = [sorted({target for target, _ in own}) for own in arcs]
-        phases, maximises = find_phases(targets), bool(self.traced)
+        moves = [defaultdict[int, float](float) for _ in arcs]
+        for own, totals in zip(arcs, moves, strict=True):
+            for (target, _), weight in own.items():
+                totals[target] += weight
+        phases, maximises = find_phases(moves), bool(self.traced)
         lowered, lasting = [], HORIZON
         for number, sources in enumerate(phases.states):
             following = {s: at for at, s in enumerate(phases.states[phases.following(number)])}
@@ -145,7 +148,7 @@ class _Lowering:
                 live = sum(bool(arcs[source]) for source in sources)
                 rounds = lasting_steps([*junctions.values()], max(1, live), maximises)
                 lasting = min(lasting, (rounds + 1) * len(phases.states))
-        dies_away = lasting < HORIZON or forgets(targets, phases)
+        dies_away = lasting < LONG_MEMORY or forgets(moves, phases)
         return ChainTapes(
             tuple(self.observed), tuple(lowered), phases.loop, maximises, dies_away, lasting
         )

@@ -4,11 +4,15 @@ a rounding error lasts.
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+
+LONG_MEMORY = 10_000
+"""Errors that add up for more steps than this would show in float32."""
 
 
 @dataclass(frozen=True)
@@ -46,23 +50,42 @@ def find_phases(targets: Sequence[Collection[int]], start: int = 0) -> Phases:
     return Phases(states, loop if period else 0)
 
 
-def forgets(targets: Sequence[Collection[int]], phases: Phases) -> bool:
-    """Say whether any two states that can last may lead to each other's futures.
+def forgets(moves: Sequence[Mapping[int, float]], phases: Phases) -> bool:
+    """Say whether the odds between states soon stop depending on the past, rounding included.
 
-    If not, as with a latch, the odds between them keep every rounding error of the past.
+    `moves` weigh the transitions from each state. The states that can last must all lead to each
+    other, unlike a latch's. And no two groups of them may be left so rarely that it hardly counts.
     """
+    part = _parts(moves)
+    lasting = {part[s]: s for s, own in enumerate(moves) if any(part[t] == part[s] for t in own)}
+    if len(lasting) != 1:
+        return not lasting
+    inside = [{t: w for t, w in own.items() if part[t] in lasting} for own in moves]
+    cycle = find_phases(inside, *lasting.values())
+    if len(cycle.states) - cycle.loop != len(phases.states) - phases.loop:
+        return False
+    usual = list(map(_usual, inside))
+    group = _parts(usual)
+    left = {group[s] for s, own in enumerate(usual) if any(group[t] != group[s] for t in own)}
+    return len({group[s] for s in range(len(moves)) if part[s] in lasting} - left) == 1
+
+
+def _usual(moves: Mapping[int, float]) -> list[int]:
+    """Leave out the rarest targets, as far as together they take under one step in LONG_MEMORY."""
+    order = sorted(moves, key=moves.__getitem__)
+    totals = list(itertools.accumulate(moves[target] for target in order))
+    return [t for t, total in zip(order, totals, strict=True) if total * LONG_MEMORY >= totals[-1]]
+
+
+def _parts(targets: Sequence[Collection[int]]) -> list[int]:
+    """Number the states so that those that can reach each other have the same number."""
     from scipy.sparse import csr_array
     from scipy.sparse.csgraph import connected_components
 
-    arcs = [(state, target) for state, own in enumerate(targets) for target in own]
-    matrix = csr_array((np.ones(len(arcs)), np.reshape(arcs, (-1, 2)).T), (len(targets),) * 2)
-    part = connected_components(matrix, connection="strong")[1].tolist()
-    lasting = {part[state]: state for state, target in arcs if part[state] == part[target]}
-    if len(lasting) != 1:
-        return not lasting
-    inside = [[target for target in own if part[target] in lasting] for own in targets]
-    own = find_phases(inside, *lasting.values())
-    return len(own.states) - own.loop == len(phases.states) - phases.loop
+    arcs = np.array([(s, t) for s, own in enumerate(targets) for t in own], np.int32).reshape(-1, 2)
+    matrix = csr_array((np.ones(len(arcs)), tuple(arcs.T)), (len(targets),) * 2)
+    parts: list[int] = connected_components(matrix, connection="strong")[1].tolist()
+    return parts
 
 
 def lasting_steps(matrix: Sequence[Mapping[int, float]], states: int, maximises: bool) -> float:

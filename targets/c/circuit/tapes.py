@@ -22,7 +22,7 @@ MAX_UNROLLED_TERMS = 1_000
 """Up to this, tapes are also straight code: half the time, for about 12 bytes a term."""
 
 
-class _Row(NamedTuple):
+class _Lanes(NamedTuple):
     shape: int
     width: int
     reads: list[int]
@@ -99,7 +99,7 @@ def vector_words(values: int, numbers: NumberFormat) -> int:
     return HEADER_WORDS + 2 * math.ceil(values * numbers.one.itemsize / 8)
 
 
-def _rows(run: Run, first: int, share_loads: bool) -> Iterator[_Row]:
+def _rows(run: Run, first: int, share_loads: bool) -> Iterator[_Lanes]:
     """Rows that differ only in their weights become the lanes of one."""
     factors, count, width = run.sources.shape
     reads = run.sources.transpose(1, 2, 0).reshape(count, -1).tolist()
@@ -114,10 +114,10 @@ def _rows(run: Run, first: int, share_loads: bool) -> Iterator[_Row]:
                     w for each in zip(*(weights[row] for row in taken), strict=True) for w in each
                 ]
                 kind = shape + LANES[lanes] + WIDTHS.get(width, 0)
-                yield _Row(kind, width, reads[taken[0]], mixed, [first + row for row in taken])
+                yield _Lanes(kind, width, reads[taken[0]], mixed, [first + row for row in taken])
 
 
-def _reuse_slots(tape: Tape, rows: Sequence[_Row]) -> tuple[Sequence[int], int]:
+def _reuse_slots(tape: Tape, rows: Sequence[_Lanes]) -> tuple[Sequence[int], int]:
     """Give a slot to another value once its own has been read for the last time."""
     last_read = {slot: at for at, row in enumerate(rows) for slot in row.reads}
     last_read |= dict.fromkeys(tape.outputs, len(rows))
@@ -130,7 +130,7 @@ def _reuse_slots(tape: Tape, rows: Sequence[_Row]) -> tuple[Sequence[int], int]:
     return place, slots
 
 
-def _statements(tape: Tape, rows: Sequence[_Row]) -> Iterator[str]:
+def _statements(tape: Tape, rows: Sequence[_Lanes]) -> Iterator[str]:
     """Yield a tape as code on plain floats. A value is watched only where one could underflow."""
     first, second = tape.inputs
     names = [

@@ -40,8 +40,8 @@ def emit_filter(
         "NESY_TRACED": int(traced),
         "NESY_CHAINS": len(chains),
         "NESY_HELD_MOST": f"{filter.lag + 1}u",
-        "NESY_RING": state.beliefs[-1],
-        "NESY_ENTRY_WORDS": state.kept[-1],
+        "NESY_RING": state.ring,
+        "NESY_ENTRY_WORDS": state.entry,
         "NESY_AT_OUTPUTS": outputs,
         "NESY_AT_MESSAGE": message,
         "NESY_AT_MARKS": marks,
@@ -52,7 +52,7 @@ def emit_filter(
         itertools.accumulate((3 * len(chain.phases) for chain in chains), initial=0),
         itertools.accumulate((len(chain.indicators) for chain in chains), initial=0),
     )
-    rows = list(zip(chains, *starts, state.beliefs, state.kept, own, strict=False))
+    rows = list(zip(chains, *starts, state.beliefs, state.kept, state.messages, own, strict=False))
     values = {"name": name, "filter": filter, "tables": tables, "chains": rows}
     files = {f"{name}.{end}": render(__package__, f"filter.{end}.j2", **values) for end in "hc"}
     return Code(files | headers, 4 * assignment + traced * len(circuit.variables), constants)

@@ -18,6 +18,8 @@
 enum { NESY_OLDEST, NESY_HELD };            /* the header: the ring's first entry, and how many */
 enum { NESY_ENTRY_STATUS, NESY_ENTRY_LOG }; /* the start of an entry */
 
+enum { NESY_SETTLED = NESY_PHASE }; /* in a message's vector */
+
 /* A state is held at this, and not let go, so that exponents stay within 32 bits for ever. */
 #define NESY_LEAST_EXPONENT (-(INT32_C(1) << 27))
 
@@ -29,13 +31,14 @@ enum { NESY_ENTRY_STATUS, NESY_ENTRY_LOG }; /* the start of an entry */
  * each of those states, and ends with the total. */
 enum { NESY_FORWARD, NESY_BACKWARD, NESY_ANSWER, NESY_TAPES };
 
-/* An independent part of the rules. `loop` is the phase after the last. The offsets are in the
- * state, in an entry, and in the arena, where its evidence is and later its answers. */
+/* An independent part of the rules. `loop` is the phase after the last. `belief` is an offset in
+ * the state, `kept` and any `message` in an entry, and `own` in the arena, where its evidence is
+ * and later its answers. */
 typedef struct {
     const nesy_tape *phases;
     const nesy_leaf *leaves;
     uint32_t phase_count, loop;
-    uint32_t belief, kept, own;
+    uint32_t belief, kept, message, own;
 } nesy_chain;
 
 static inline nesy_word *nesy_entry(nesy_word *state, uint32_t age) {
@@ -177,6 +180,8 @@ static inline const nesy_word *nesy_advance(const nesy_chain *chains, nesy_word 
         const nesy_value total = nesy_element(outputs, results - 1);
         before = chain == chains ? last : nesy_multiply(before, last);
         after = chain == chains ? total : nesy_multiply(after, total);
+        if (chain->message)
+            entry[chain->message + NESY_SETTLED] = 0;
         nesy_store(outputs, results, phase[NESY_ANSWER].inputs[1], kept);
         nesy_scaled(outputs, results, belief, 0);
         belief[NESY_PHASE] = number + 1 < chain->phase_count ? number + 1 : chain->loop;
@@ -204,23 +209,29 @@ static inline uint32_t nesy_ahead(const nesy_chain *chain, nesy_word *state) {
     return age - 1;
 }
 
-/* Leave the weights of the oldest step's outcomes in the chain's own vector. */
-static inline void nesy_weigh(const nesy_chain *chain, nesy_word *state, nesy_word *arena) {
-    nesy_word *message = arena + NESY_AT_MESSAGE, *outputs = arena + NESY_AT_OUTPUTS;
+/* Return the message for the oldest step. Those that come from a single state can no longer change,
+ * so if the chain has room they stay in their entries, marked, and are worked out only once. */
+static inline const nesy_word *nesy_message(const nesy_chain *chain, nesy_word *state,
+                                            nesy_word *arena) {
+    nesy_word *message = nesy_entry(state, 0) + chain->message, *outputs = arena + NESY_AT_OUTPUTS;
+    if (chain->message && message[NESY_SETTLED])
+        return message;
     uint32_t age = nesy_ahead(chain, state);
     const nesy_word *kept = nesy_entry(state, age) + chain->kept;
     const nesy_tape *phase = nesy_phase_of(chain, kept);
-    nesy_set(message, 0, phase[NESY_ANSWER].inputs[0], 1);
+    const int settled = chain->message && !phase[NESY_ANSWER].inputs[0];
+    nesy_set(message = arena + NESY_AT_MESSAGE, 0, phase[NESY_ANSWER].inputs[0], 1);
     /* Only in a damaged state can a step on the way have no message. */
     while (age-- && phase[NESY_BACKWARD].output_count) {
+        nesy_word *const entry = nesy_entry(state, age);
+        nesy_word *const to = settled ? entry + chain->message : message;
         nesy_evaluate(&phase[NESY_BACKWARD], message, kept, outputs, arena);
-        nesy_word *const earlier =
-            nesy_scaled(outputs, phase[NESY_BACKWARD].output_count, message, 1);
-        outputs = earlier == message ? outputs : message;
-        message = earlier;
-        phase = nesy_phase_of(chain, kept = nesy_entry(state, age) + chain->kept);
+        message = nesy_scaled(outputs, phase[NESY_BACKWARD].output_count, to, !settled);
+        message[NESY_SETTLED] = 1;
+        outputs = message == to ? outputs : to;
+        phase = nesy_phase_of(chain, kept = entry + chain->kept);
     }
-    nesy_evaluate(&phase[NESY_ANSWER], message, kept, arena + chain->own, arena);
+    return message;
 }
 
 /* Follow the best path back to the oldest step, and write what holds there to the assignment. */
@@ -250,10 +261,12 @@ static inline const nesy_word *nesy_smooth(const nesy_chain *chains, nesy_word *
     for (const nesy_chain *chain = chains; chain != chains + NESY_CHAINS; chain++) {
         if (entry[NESY_ENTRY_STATUS] != NESY_OK || !chain->phases[NESY_ANSWER].output_count)
             continue;
+        const nesy_word *const kept = entry + chain->kept;
         if (NESY_TRACED)
             nesy_follow(chain, state, arena);
         else
-            nesy_weigh(chain, state, arena);
+            nesy_evaluate(&nesy_phase_of(chain, kept)[NESY_ANSWER],
+                          nesy_message(chain, state, arena), kept, arena + chain->own, arena);
     }
     state[NESY_OLDEST] = (state[NESY_OLDEST] + 1) % NESY_HELD_MOST;
     state[NESY_HELD] = (state[NESY_HELD] - 1) % NESY_HELD_MOST;

@@ -18,6 +18,7 @@ from tinynesy.sdk.stack.loading import load_stack
 from tinynesy.sdk.stack.reference import reference
 
 SEEDS = int(os.environ.get("NESY_STREAM_SEEDS", 8))
+BOARDS = (*["host"] * 5, "atom-m5", "atom-s3", "esp32-c3-devkitm")
 
 
 def run_rows(folder, rows, board="host", starts=(0,), exact=True):
@@ -38,7 +39,7 @@ def test_random_rules_equal_problog_on_the_unrolled_program(seed, tmp_path):
     rows = [[rng.choice([0, 0, 1, 1, -1]) for _ in inputs] for _ in range(4)]
     logs, posteriors = rules.unrolled(inputs, rows, outcomes, lag)
     write_stream(tmp_path, rules.text(), inputs, outcomes, lag)
-    built, found = run_rows(tmp_path, rows, "atom-m5" if seed % 8 > 5 else "host")
+    built, found = run_rows(tmp_path, rows, BOARDS[seed % 8])
     exact = reference(built.stack, records_of(built.stack, rows)).answers["now"]
     steps = len(logs)
     assert found["likelihood"]["log_probability"][:steps] == pytest.approx(logs, abs=1e-5)
@@ -124,6 +125,8 @@ def test_rules_that_never_forget_keep_their_error_within_a_bound(tmp_path):
         ("wet :- not prev(wet). 0.5::drip.", "scaled32", True),
         ("0.5::drip. wet :- drip, not prev(wet).", "scaled32", False),
         ("0.5::drip. wet :- drip. wet :- prev(wet).", "scaled64", True),
+        (UMBRELLA.replace("0.9 ", "0.999999 "), "scaled32", True),
+        (UMBRELLA.replace("0.9 ", "0.99999 ").replace("0.15", "0.00001"), "scaled64", True),
     ],
 )
 def test_the_format_and_the_bound_follow_from_how_the_rules_forget(rules, format, proved, tmp_path):
@@ -151,7 +154,7 @@ total((2 * T + D) \\ 3) :- d(D), inside, prev(total(T)).
 
 @pytest.mark.parametrize(("board", "lag"), [("host", 1), ("atom-s3", 2), ("esp32-c3-devkitm", 4)])
 def test_codes_with_a_check_get_the_posteriors_and_best_paths_of_brute_force(board, lag, tmp_path):
-    heard, prior = [2, 1, 1, -1, 2, 0, 1], np.array([0.5, 0.3, 0.2])
+    heard, prior = [2, 1, 1, -1, 2, 0, 1, 0], np.array([0.5, 0.3, 0.2])
     write_stream(tmp_path, CODE, [f"says({i})" for i in range(3)], ["d(*)"], lag)
     with (tmp_path / "nesy.toml").open("a") as project:
         project.write(
