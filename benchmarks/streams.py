@@ -76,7 +76,7 @@ def bundled() -> dict[str, bool]:
                 built = build(model, board, output=Path(name, "build"))
                 data = built.stack.project.test_data
                 costs = rule_costs(
-                    built, read_samples(built.stack, data, STEPS if data else 4).records
+                    built, read_samples(built.stack, data, STEPS if data else 16).records
                 )
             found = float(np.mean(costs)), max(costs)
             cells += (f"{cost:,.0f}" for cost in found)

@@ -86,7 +86,10 @@ def _sweep_layout(plan: Plan) -> Layout:
     plain = plain and numbers.has_plain and tape.has_plain_weights
     every = len(plan.observed) == circuit.first_indicator[-1] and not query.soft
     leaves = () if every and not (plain or query.maximises) else plan.observed
-    layout = tape_layout([tape], numbers, circuit, leaves, plain=plain, traced=query.maximises)
+    weighed = () if not query.soft else {*leaves} if query.weighed is None else query.weighed
+    layout = tape_layout(
+        [tape], numbers, circuit, leaves, plain=plain, traced=query.maximises, weighed=weighed
+    )
     outputs = vector_words(layout.slots, numbers)
     end = outputs + vector_words(len(tape.outputs), numbers)
     tables = list(layout.tables)

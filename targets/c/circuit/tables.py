@@ -81,6 +81,7 @@ def path_layout(plan: Plan, paths: Paths) -> Layout:
         _struct_table("trials", "nesy_trial", trials, link_bytes),
     ]
     macros: dict[str, object] = {
+        "NESY_ZERO_WEIGHTS": 0,
         "NESY_START": link(paths.start),
         "NESY_WAITING": paths.waiting,
         "NESY_NESTING": paths.nesting,

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,10 +14,13 @@ from tinynesy.sdk.circuit.evaluators.tape import LEAST_PLAIN, Run, Tape
 from tinynesy.sdk.circuit.formats.number_format import NumberFormat
 from tinynesy.sdk.circuit.temporal.filter import HEADER_WORDS
 from tinynesy.targets.c.circuit.tables import Layout, array_table, index_type, rows_table
+from tinynesy.targets.c.code import c_literal
 
 PAIRS, WEIGHTED, MAXIMUM = 1, 2, 4
 LANES = {4: 16, 2: 8, 1: 0}
 WIDTHS = {1: 32, 2: 64}
+LEAST_ANSWER = 2.0**-76
+"""The least plain output that `nesy_posterior` takes."""
 MAX_UNROLLED_TERMS = 1_000
 """Up to this, tapes are also straight code: half the time, for about 12 bytes a term."""
 
@@ -38,18 +41,24 @@ def tape_layout(
     *,
     plain: bool,
     traced: bool,
+    weighed: Collection[int] | None = None,
 ) -> Layout:
-    """Tapes share what they have alike. `traced` ones keep each value in a slot of its own."""
+    """Tapes share what they have alike. `traced` ones keep each value in a slot of its own.
+
+    Give `weighed` for a tape whose inputs are the leaves, and whose outputs no tape reads: of its
+    leaves, only those can be other than 0 and 1.
+    """
     plain = plain and numbers.has_plain and all(tape.has_plain_weights for tape in tapes)
     unrolled = plain and not traced and sum(tape.terms for tape in tapes) <= MAX_UNROLLED_TERMS
     tables: dict[str, list[Any]] = {name: [] for name in ("runs", "slots", "weights", "outputs")}
     offsets: dict[tuple[str, tuple[Any, ...]], int] = {}
     functions: dict[str, int] = {}
     described, most = [], 0
+    hard = None if weighed is None else [1 + at for at, i in enumerate(leaves) if i not in weighed]
     for tape in tapes:
         rows = [row for run, own, _ in tape.places for row in _rows(run, own.start, not traced)]
         entry: dict[str, Any] = {"inputs": tape.inputs, "output_count": len(tape.outputs)}
-        body = "\n".join(_statements(tape, rows)) if unrolled else ""
+        body = "\n".join(_statements(tape, rows, hard)) if unrolled else ""
         entry["function"] = functions.setdefault(body, len(functions))
         place, slots = (range(tape.slots), tape.slots) if traced else _reuse_slots(tape, rows)
         # C goes one row at a time, so there a run may read its own results.
@@ -85,6 +94,7 @@ def tape_layout(
         ],
         {
             "NESY_PLAIN": int(plain),
+            "NESY_ZERO_WEIGHTS": int(0 in tables["weights"]),
             "NESY_SHORT": int(unrolled),
             "NESY_SHAPES(run)": " ".join(f"run({shape})" for shape in shapes),
         },
@@ -130,7 +140,7 @@ def _reuse_slots(tape: Tape, rows: Sequence[_Lanes]) -> tuple[Sequence[int], int
     return place, slots
 
 
-def _statements(tape: Tape, rows: Sequence[_Lanes]) -> Iterator[str]:
+def _statements(tape: Tape, rows: Sequence[_Lanes], hard: Sequence[int] | None) -> Iterator[str]:
     """Yield a tape as code on plain floats. A value is watched only where one could underflow."""
     first, second = tape.inputs
     names = [
@@ -138,18 +148,19 @@ def _statements(tape: Tape, rows: Sequence[_Lanes]) -> Iterator[str]:
         *(f"first[{i}]" for i in range(first)),
         *(f"second[{i}]" for i in range(second)),
     ]
-    least = dict.fromkeys(range(len(names)), LEAST_PLAIN) | {0: 1.0}
+    least = dict.fromkeys(range(len(names)), LEAST_PLAIN) | dict.fromkeys([0, *(hard or ())], 1.0)
     names += (f"v{slot}" for slot in range(len(names), tape.slots))
 
-    def watched(slots: Sequence[int]) -> Iterator[str]:
+    def watched(slots: Sequence[int], limit: float = LEAST_PLAIN) -> Iterator[str]:
+        scale = "" if limit == LEAST_PLAIN else f" * {c_literal(np.float32(LEAST_PLAIN / limit))}"
         for slot in slots:
-            if least[slot] < LEAST_PLAIN:
-                least[slot] = LEAST_PLAIN
-                yield f"least = nesy_watch(least, {names[slot]});"
+            if least[slot] < limit:
+                least[slot] = limit
+                yield f"least = nesy_watch(least, {names[slot]}{scale});"
 
     def stored(slot: int) -> Iterator[str]:
         for position in (at for at, output in enumerate(tape.outputs) if output == slot):
-            yield from watched([slot])
+            yield from watched([slot], LEAST_PLAIN if hard is None else LEAST_ANSWER)
             yield f"outputs[{position}] = {names[slot]};"
 
     for slot in range(1 + first + second):

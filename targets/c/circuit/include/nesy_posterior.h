@@ -24,8 +24,9 @@ static inline int32_t nesy_posterior(const nesy_quotient *quotient, int32_t coun
         const nesy_quotient first = *quotient;
         const nesy_word *const vector = arena + first.vector;
         const nesy_divisor divisor = nesy_invert(nesy_element_parts(vector, first.whole));
-        const int plain = NESY_PLAIN && !vector[NESY_WIDE];
-        /* A quotient of plain floats is in range, so there one product gives the same bits. */
+        const int plain = NESY_PLAIN && !vector[NESY_WIDE] && divisor.exponent <= 24;
+        /* A plain output is at least 2^-76. Its quotient is then in range, and one product gives
+         * the same bits. */
         const uint32_t factor = nesy_bits_of(divisor.factor);
         const uint32_t scale = (uint32_t)divisor.exponent << NESY_FLOAT_FRACTION_BITS;
         const float inverse = nesy_float_of(factor ? factor - scale : 0);

@@ -31,7 +31,7 @@ static inline nesy_value nesy_rescale(float number, uint32_t exponent) {
 
 #if NESY_WEIGHT_BYTES == 4
 static inline nesy_value nesy_load(nesy_weight weight) {
-    return nesy_bits_of(weight) ? nesy_rescale(weight, 0) : NESY_ZERO;
+    return NESY_ZERO_WEIGHTS && !nesy_bits_of(weight) ? NESY_ZERO : nesy_rescale(weight, 0);
 }
 #else
 /* Some weight is outside float's range, so each has its exponent in the upper word. */
