@@ -50,6 +50,25 @@ def test_random_rules_equal_problog_on_the_unrolled_program(seed, tmp_path):
     assert found["now"]["status"][steps:][:1].tolist() in ([], [Status.IMPOSSIBLE])
 
 
+@pytest.mark.parametrize("seed", range(SEEDS // 2))
+def test_the_best_path_of_random_rules_is_the_likeliest_of_all_complete_ones(seed, tmp_path):
+    rules, rng, steps = RandomRules.seeded(seed), np.random.default_rng(seed), 3
+    more = '[queries.path]\nkind = "mpe"'
+    write_stream(tmp_path, rules.text(), rules.atoms, rules.atoms[:1], steps, more)
+    rows = rng.integers(0, 2, steps * len(rules.atoms))
+    rows[missing := rng.permutation(len(rows))[: min(10, len(rows) - 1)]] = -1
+    built, found = run_rows(tmp_path, rows.reshape(steps, -1), BOARDS[(seed + 2) % 8])
+    paths = np.tile(rows, (2 ** len(missing), 1))
+    paths[:, missing] = [*itertools.product((0, 1), repeat=len(missing))]
+    records = records_of(built.stack, paths.reshape(-1, len(rules.atoms)))
+    exact = reference(built.stack, records, starts=range(0, len(records), steps))
+    logs = exact.answers["likelihood"].log_probability.reshape(-1, steps).sum(axis=1)
+    assert found["path"]["log_probability"].sum() == pytest.approx(logs.max(), abs=1e-5)
+    if np.isfinite(logs.max()):
+        chosen = found["path"]["assignment"][:, built.stack.wiring.input_variables].ravel()
+        assert logs[(paths == chosen).all(axis=1)] == pytest.approx([logs.max()], abs=1e-5)
+
+
 def forward_backward(start, moves, emissions, seen, lag):
     with np.errstate(divide="ignore"):
         start, moves, weights = np.log(start), np.log(moves), np.log(emissions).T[seen]
