@@ -27,7 +27,7 @@ class Code:
     constants: Mapping[str, int] = field(default_factory=dict)
     """The bytes of each `const` table, by symbol, so that a target can place it in RAM or flash."""
     parameter_bytes: int = 0
-    """Of the structs that describe a network's layers, on a 32-bit processor."""
+    """Of the structs that describe layers and tapes, on a 32-bit processor."""
 
     def write(self, folder: Path) -> None:
         folder.mkdir(parents=True, exist_ok=True)

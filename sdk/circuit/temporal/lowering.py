@@ -19,11 +19,21 @@ from tinynesy.sdk.circuit.determinism import why_not_deterministic
 from tinynesy.sdk.circuit.query import Query, Suspects
 from tinynesy.sdk.circuit.temporal.chains import Chain, TooManyStatesError, scope, successors
 from tinynesy.sdk.circuit.temporal.filter import HORIZON, ChainTapes, Filter, Phase
-from tinynesy.sdk.circuit.temporal.phases import LONG_MEMORY, find_phases, forgets, lasting_steps
+from tinynesy.sdk.circuit.temporal.phases import (
+    LONG_MEMORY,
+    Phases,
+    find_phases,
+    forgets,
+    lasting_steps,
+)
 from tinynesy.sdk.support.errors import InputError
 
 MAX_TERMS = 500_000
+PHASE_WORDS, MAX_PHASE_WORDS = 20, 8192
+"""Each phase takes this much, and a word for each answer. Past the limit all states share one."""
 
+Arcs: TypeAlias = list[dict[tuple[int, Monomial], float]]
+"""The transitions from each state, by their target and how they weigh the evidence."""
 Junctions: TypeAlias = dict[tuple[int, Monomial], dict[int, float]]
 """Transitions into one state that weigh the evidence alike, with the weight from each state."""
 
@@ -85,8 +95,7 @@ class _Lowering:
         self.asked = sorted({indicator for each in sums for indicator in each})
         self.algebra = Algebra()
 
-    def arcs(self, faults: Mapping[int, int]) -> list[dict[tuple[int, Monomial], float]]:
-        """Return the transitions from each state, by their target and how they weigh evidence."""
+    def arcs(self, faults: Mapping[int, int]) -> Arcs:
         chain, algebra, query = self.chain, self.algebra, self.query
         leaves = {i: algebra.symbol(i) for i in (*self.observed, *self.asked)}
         if isinstance(query, Suspects):
@@ -129,26 +138,28 @@ class _Lowering:
                 hint="name fewer variables, or ask for MPE",
             ) from None
 
-    def tapes(self, arcs: Sequence[Mapping[tuple[int, Monomial], float]], lag: int) -> ChainTapes:
+    def tapes(self, arcs: Arcs, lag: int) -> ChainTapes:
         moves = [defaultdict[int, float](float) for _ in arcs]
         for own, totals in zip(arcs, moves, strict=True):
             for (target, _), weight in own.items():
                 totals[target] += weight
         phases, maximises = find_phases(moves), bool(self.traced)
-        lowered, lasting = [], HORIZON
-        for number, sources in enumerate(phases.states):
-            following = {s: at for at, s in enumerate(phases.states[phases.following(number)])}
-            junctions: Junctions = defaultdict(dict)
-            for position, source in enumerate(sources):
-                for (target, factors), weight in arcs[source].items():
-                    junctions[following[target], factors][position] = weight
-            phase = self._phase(junctions, len(sources), len(following), lag)
-            lowered.append(replace(phase, sources=tuple(sources)))
-            if number >= phases.loop:
-                live = sum(bool(arcs[source]) for source in sources)
-                rounds = lasting_steps([*junctions.values()], max(1, live), maximises)
-                lasting = min(lasting, (rounds + 1) * len(phases.states))
+        live = [sum(bool(arcs[state]) for state in states) for states in phases.states]
+        rounds = min(
+            lasting_steps(
+                [*_junctions(arcs, phases, number).values()], max(1, live[number]), maximises
+            )
+            for number in range(phases.loop, len(live))
+        )
+        lasting = min(HORIZON, (rounds + 1) * len(live))
         dies_away = lasting < LONG_MEMORY or forgets(moves, phases)
+        if len(live) * (PHASE_WORDS + len(self.sums)) > MAX_PHASE_WORDS:
+            phases = Phases([sorted(state for states in phases.states for state in states)], 0)
+        lowered = []
+        for number, sources in enumerate(phases.states):
+            targets = len(phases.states[phases.following(number)])
+            phase = self._phase(_junctions(arcs, phases, number), len(sources), targets, lag)
+            lowered.append(replace(phase, sources=tuple(sources)))
         return ChainTapes(
             tuple(self.observed), tuple(lowered), phases.loop, maximises, dies_away, lasting
         )
@@ -193,6 +204,16 @@ class _Lowering:
             graph.tape((late, kept), messages),
             graph.tape((late, kept), answers),
         )
+
+
+def _junctions(arcs: Arcs, phases: Phases, number: int) -> Junctions:
+    """States are numbered within their phases."""
+    targets = {state: at for at, state in enumerate(phases.states[phases.following(number)])}
+    junctions: Junctions = defaultdict(dict)
+    for position, source in enumerate(phases.states[number]):
+        for (target, factors), weight in arcs[source].items():
+            junctions[targets[target], factors][position] = weight
+    return junctions
 
 
 def _with_total(graph: Graph, vector: Sequence[Multiple]) -> list[int]:

@@ -14,6 +14,9 @@ from tinynesy.targets.c.circuit.tables import quotients_table
 from tinynesy.targets.c.circuit.tapes import tape_layout, vector_words
 from tinynesy.targets.c.code import Code
 
+STRUCT_BYTES = 32
+"""The most that a `nesy_tape` or a `nesy_chain` takes on a 32-bit processor."""
+
 
 def emit_filter(
     filter: Filter, numbers: ScaledFormat, circuit: Circuit, soft: bool, name: str
@@ -55,4 +58,7 @@ def emit_filter(
     rows = list(zip(chains, *starts, state.beliefs, state.kept, state.messages, own, strict=False))
     values = {"name": name, "filter": filter, "tables": tables, "chains": rows}
     files = {f"{name}.{end}": render(__package__, f"filter.{end}.j2", **values) for end in "hc"}
-    return Code(files | headers, 4 * assignment + traced * len(circuit.variables), constants)
+    arena_bytes = 4 * assignment + traced * len(circuit.variables)
+    return Code(
+        files | headers, arena_bytes, constants, STRUCT_BYTES * (len(filter.tapes) + len(chains))
+    )

@@ -203,6 +203,13 @@ def test_codes_with_a_check_get_the_posteriors_and_best_paths_of_brute_force(boa
         assert found[name]["log_probability"].sum() == pytest.approx(total, abs=1e-5)
 
 
+def test_a_long_counter_that_is_asked_for_stays_small(tmp_path):
+    rules = "t(N + 1) :- prev(t(N)), N < 99. on :- prev(t(N)), N < 99. t(0) :- not on. 0.5::a."
+    built, found = run_rows(write_stream(tmp_path, rules, ["a"], ["t(*)"], 2), [[1]] * 103)
+    assert found["now"]["best"].tolist() == [*range(100), 0, 1, 2]
+    assert built.manifest.resources["constants"].used < 10_000
+
+
 def test_a_suspect_is_judged_by_the_steps_around_it(tmp_path):
     rules = "wet:0.99 :- prev(wet). wet:0.3 :- not prev(wet). drip :- wet."
     write_stream(tmp_path, rules, ["wet", "drip"], ["wet"], lag=1)
