@@ -7,6 +7,7 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
+from tinynesy.harness.measure import keeping
 from tinynesy.harness.results import CircuitFacts, FormatError
 from tinynesy.harness.session.trial import Trial
 from tinynesy.sdk.build.device import Records
@@ -44,12 +45,14 @@ def check(trial: Trial) -> None:
         if len(finite := errors[np.isfinite(errors) & (found["status"] == Status.OK)]):
             worst[name] = float(finite.max())
         limits = _limits(bound)
-        if name not in plans:
+        if name in build.deployment.filtered:
             # A step's log-probability has no least value, so float32 may round it by any amount.
             errors -= np.spacing(np.abs(np.nan_to_num(found["log_probability"], neginf=0))) / 2
             log_limit, limit = np.minimum(limits or FILTER_LIMITS, FILTER_LIMITS)
             limits = log_limit, limit
-        problems += _problems(name, found, exact.answers[name], errors, limits)
+        if name in plans or name in build.deployment.filtered:
+            problems += _problems(name, found, exact.answers[name], errors, limits)
+    keeping.measure(trial, exact)
     if worst:
         query, data = max(worst, key=worst.__getitem__), trial.bench.data_facts.id
         trial.metrics.record("error", worst[query], "nats", data=data, **answers.made_by(query))

@@ -48,6 +48,8 @@ GROUPS = {
         "network_accuracy": "Top-1, network alone",
         "accuracy_gain": "Gain from the rules",
         "answered": "Samples with an answer",
+        "dropped": "Probability dropped in a step",
+        "keep_changes": "Answers that keeping more states would change",
         "flagged": "Samples flagged as inconsistent",
         "auroc": "AUROC of the checker",
         "auroc.likelihood": "AUROC of the log-likelihood",

@@ -18,6 +18,7 @@ from tinynesy.sdk.circuit.formats.planner import FORMATS, fit_plan, plan_query
 from tinynesy.sdk.circuit.formats.scaled import ScaledFormat
 from tinynesy.sdk.circuit.query import Marginal
 from tinynesy.sdk.circuit.temporal.accuracy import FILTER_FORMATS, choose_format
+from tinynesy.sdk.stack.beam_stage import BeamStage, DeployedBeam
 from tinynesy.sdk.stack.filter_stage import DeployedFilter, FilterStage
 from tinynesy.sdk.stack.query_stage import PlannedQuery, QueryStage, StackQuery
 from tinynesy.sdk.stack.stack import Stack
@@ -56,7 +57,8 @@ class Deployment:
         return {entry.name: stage for stage in filters for entry in stage.entries}
 
     def recorded_plans(self) -> dict[str, QueryPlan]:
-        """A build also stores a filter's tapes."""
+        """A build also stores a filter's tapes, or a beam's tables."""
+        beam = QueryPlan(format="float32", evaluator="beam", placement="processor")
         plans = {
             name: QueryPlan(format=stage.numbers.name, evaluator="filter", placement="processor")
             for name, stage in self.filtered.items()
@@ -70,11 +72,14 @@ class Deployment:
             )
             for name, stage in self.planned.items()
         }
-        return {name: plans[name] for name in self.stack.queries}
+        return {name: plans.get(name, beam) for name in self.stack.queries}
 
     def error_bounds(self) -> dict[str, float | None]:
         stages: dict[str, PlannedQuery | DeployedFilter] = {**self.planned, **self.filtered}
-        return {name: stages[name].error_bound for name in self.stack.queries}
+        return {
+            name: stages[name].error_bound if name in stages else None
+            for name in self.stack.queries
+        }
 
     def evaluate(self, inputs: Records, starts: Sequence[int] = (0,)) -> Records:
         """Return, byte for byte, what a device returns, with each late answer in its own row."""
@@ -129,6 +134,14 @@ def deploy(stack: Stack, options: BuildOptions, fabric: bool = False) -> Deploym
             )
         return choose_format(stage.filter, min(named, default="auto"), options.max_error)
 
+    for stage in stack.stages:
+        if isinstance(stage, BeamStage):
+            asked = {a for entry in stage.entries for a in _asked_for(stack, entry, options)}
+            if asked != {"auto"} or options.max_error is not None:
+                raise InputError(
+                    "rules that keep only their likeliest states run in float32, with no bound",
+                    hint="leave out --format, --evaluator, --max-error and the queries' `format`",
+                )
     return _deployment(stack, planned, filter_format)
 
 
@@ -168,6 +181,8 @@ def _deployment(
     filter_format: Callable[[FilterStage], ScaledFormat],
 ) -> Deployment:
     def deployed(stage: Stage) -> Stage:
+        if isinstance(stage, BeamStage):
+            return DeployedBeam(stage.name, stage.entries, stage.wiring, stage.beam)
         if isinstance(stage, FilterStage):
             own = {field.name: getattr(stage, field.name) for field in fields(stage)}
             return DeployedFilter(**own, format=filter_format(stage))

@@ -94,6 +94,8 @@ def _decode(stack: Stack, output: np.void) -> dict[str, Any]:
         result["log_likelihood"] = likelihood["log_probability"]
     if flags := [answer["consistent"] for answer in answers.values() if "consistent" in answer]:
         result["consistent"] = all(flags)
+    if dropped := [answer["dropped"] for answer in answers.values() if "dropped" in answer]:
+        result["dropped"] = max(dropped)
     if errors := [f"{name}: {a['error']}" for name, a in answers.items() if "error" in a]:
         result["error"] = "; ".join(errors)
     if answers:
@@ -120,6 +122,8 @@ def _answer(stack: Stack, name: str, stored: np.void) -> dict[str, Any]:
     if status != Status.OK or not math.isfinite(stored["log_probability"]):
         return answer | {"error": (status or Status.IMPOSSIBLE).explanation}
     answer["log_probability"] = float(stored["log_probability"])
+    if "dropped" in (stored.dtype.names or ()):
+        answer["dropped"] = float(stored["dropped"])
     if entry.labels:
         answer["probabilities"] = dict(
             zip(entry.labels, stored["probabilities"].tolist(), strict=True)

@@ -8,10 +8,12 @@ from pathlib import Path
 
 import tomlkit
 
+from tinynesy.sdk.circuit.beam.tables import beams_json
 from tinynesy.sdk.circuit.io.files import circuit_json
 from tinynesy.sdk.circuit.temporal.filter import filters_json
 from tinynesy.sdk.data.bundle import bundle
 from tinynesy.sdk.network.reader import model_bytes
+from tinynesy.sdk.stack.beam_stage import BeamStage
 from tinynesy.sdk.stack.filter_stage import FilterStage
 from tinynesy.sdk.stack.model_files import PROJECT_FILE
 from tinynesy.sdk.stack.stack import Stack
@@ -19,6 +21,7 @@ from tinynesy.sdk.stack.stack import Stack
 CIRCUIT_FILE = "circuit.pc.json"
 PROGRAM_FOLDER = Path("program")
 FILTERS_FILE = "filters.json"
+BEAMS_FILE = "beams.json"
 
 
 def write_snapshot(stack: Stack, folder: Path) -> None:
@@ -48,6 +51,9 @@ def write_snapshot(stack: Stack, folder: Path) -> None:
     if filters := {s.name: s.filter for s in stack.stages if isinstance(s, FilterStage)}:
         content["stream"]["filters"] = FILTERS_FILE
         (folder / FILTERS_FILE).write_bytes(filters_json(filters).encode())
+    if beams := {s.name: s.beam for s in stack.stages if isinstance(s, BeamStage)}:
+        content["stream"]["beams"] = BEAMS_FILE
+        (folder / BEAMS_FILE).write_bytes(beams_json(beams).encode())
     (folder / PROJECT_FILE).write_bytes(tomlkit.dumps(content).encode())
 
 

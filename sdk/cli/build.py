@@ -53,6 +53,8 @@ def _summarise(manifest: Manifest, folder: Path) -> None:
     for query, number_format in manifest.formats.items():
         bound = manifest.error_bounds[query]
         error = "no bound proved" if bound is None else f"error at most {show_bound(bound)} nats"
+        if query in manifest.plans and manifest.plans[query].evaluator == "beam":
+            error = "not exact, since only the likeliest states are kept"
         print(f"Query {plain(query)}: {number_format}, {error}")
     if manifest.resources:
         print()

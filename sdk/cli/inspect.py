@@ -21,6 +21,7 @@ def inspect(model: options.OptionalModel = None, as_json: options.Json = False) 
     from tinynesy.sdk.build.deployment import deploy
     from tinynesy.sdk.build.options import BuildOptions
     from tinynesy.sdk.circuit.formats.survey import survey
+    from tinynesy.sdk.stack.beam_stage import BeamStage
     from tinynesy.sdk.stack.filter_stage import FilterStage
     from tinynesy.sdk.stack.loading import load_stack
     from tinynesy.sdk.stack.model_files import default_model
@@ -36,6 +37,9 @@ def inspect(model: options.OptionalModel = None, as_json: options.Json = False) 
             "operations": sum(each.filter.operations for each in filters),
             "state_bytes": sum(4 * each.filter.layout(each.numbers).words for each in filters),
         }
+    elif beams := [stage.beam for stage in stack.stages if isinstance(stage, BeamStage)]:
+        state_bytes = sum(4 * beam.state_words for beam in beams)
+        report["stream"] = {"lag": stack.lag, "keep": beams[0].keep, "state_bytes": state_bytes}
     elif stack.circuit:
         report |= survey(stack.circuit)
         report["queries"] = {
@@ -54,9 +58,16 @@ def inspect(model: options.OptionalModel = None, as_json: options.Json = False) 
     if stack.networks:
         _print_networks(report["networks"])
     if stream := report.get("stream"):
+        carried = (
+            f"the likeliest {stream['keep']} states"
+            if "keep" in stream
+            else (
+                f"{' + '.join(map(str, stream['states']))} states, "
+                f"{stream['operations']:,} operations a step"
+            )
+        )
         print(
-            f"Rules over time: {' + '.join(map(str, stream['states']))} states, a lag of "
-            f"{stream['lag']}, {stream['operations']:,} operations a step, and "
+            f"Rules over time: {carried}, a lag of {stream['lag']}, and "
             f"{stream['state_bytes']:,} bytes of state"
         )
     elif stack.circuit:

@@ -109,6 +109,11 @@ class Schema:
         for medium in dict.fromkeys(self.tensors.values()):
             first, *others = (name for name, kind in self.tensors.items() if kind == medium)
             known |= dict.fromkeys(medium.names, STACKED if others else Role("tensor", first))
+        stem = next(iter(self.tensors), "")[:-1]
+        if len(self.tensors) > 1 and list(self.tensors) == [
+            f"{stem}{n}" for n in range(len(self.tensors))
+        ]:
+            known[stem] = STACKED  # the crops of a repeated network
         known |= {key: Role("channel", key) for name in self.signals for key in self.channels(name)}
         known |= dict(self.inputs) | {name: Role("tensor", name) for name in self.tensors}
         free = (alias for alias in self.aliases if not match_name(alias, [*known, *self.variables]))

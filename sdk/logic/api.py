@@ -144,10 +144,10 @@ def program_circuit(
 
 
 def program_over_time(
-    path: Path, draft: bool = False, numbers: Sequence[Number] = ()
+    path: Path, draft: bool = False, numbers: Sequence[Number] = (), keep: int | None = None
 ) -> ProgramCircuit:
     """The same for a program in which `prev` reads the last step."""
-    return guarded(str(path), temporal_program, read_source(path, numbers), draft)
+    return guarded(str(path), temporal_program, read_source(path, numbers), draft, keep)
 
 
 def blamed_rules(

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from tinynesy.sdk.circuit.beam.relation import Relation
 from tinynesy.sdk.circuit.circuit import Circuit
 from tinynesy.sdk.circuit.temporal.chains import Chain
 
@@ -18,6 +19,8 @@ class ProgramCircuit:
     """For rules over time, what a step does from each state."""
     settled: tuple[int, ...] = ()
     """The variables that follow from the others, with no chance of their own."""
+    relations: tuple[Relation, ...] = ()
+    """In place of the chains, where there are too many states for all to be carried."""
 
 
 @dataclass(frozen=True)

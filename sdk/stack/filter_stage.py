@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+from abc import abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
@@ -22,34 +23,27 @@ from tinynesy.sdk.stack.wiring import Wiring
 
 
 @dataclass(frozen=True)
-class FilterStage(Stage):
-    """Leaves an exact `Answer` for each query in `Flow.passed`, as `QueryStage` does."""
+class SequenceStage(Stage):
+    """Answers some queries from a belief that it carries from step to step."""
 
     part = "circuit"
 
     name: str
     entries: tuple[StackQuery, ...]
     wiring: Wiring
-    filter: Filter
-    chains: Sequence[Chain]
-    """What it was made of. A build keeps none."""
 
     @property
-    def numbers(self) -> ScaledFormat:
-        return choose_format(self.filter, "auto", None)
+    @abstractmethod
+    def lag(self) -> int: ...
 
     @property
     def input_fields(self) -> Fields:
         return self.wiring.input_fields
 
     @property
-    def state_fields(self) -> Fields:
-        return {("rules", self.name): array(np.uint32, self.filter.layout(self.numbers).words)}
-
-    @property
     def delays(self) -> Mapping[FieldPath, int]:
-        late = (entry for entry in self.entries if entry.looks_ahead and self.filter.lag)
-        return {("queries", entry.name): self.filter.lag for entry in late}
+        late = (entry for entry in self.entries if entry.looks_ahead and self.lag)
+        return {("queries", entry.name): self.lag for entry in late}
 
     @property
     def outcomes(self) -> list[tuple[StackQuery, slice]]:
@@ -57,6 +51,44 @@ class FilterStage(Stage):
         ends = itertools.accumulate((len(entry.labels) for entry in self.entries), initial=0)
         shares = itertools.starmap(slice, itertools.pairwise(ends))
         return list(zip(self.entries, shares, strict=True))
+
+    def _answers(self, filtered: Filtered) -> Iterator[tuple[StackQuery, Answer]]:
+        for entry, share in self.outcomes:
+            probabilities = filtered.probabilities[:, share] if entry.labels else None
+            assignment = filtered.assignment[:, entry.assigned] if entry.assigned else None
+            yield entry, Answer(filtered.log_probability, probabilities, assignment)
+
+    def _store(self, filtered: Filtered, flow: Flow) -> None:
+        for entry, answer in self._answers(filtered):
+            answers = np.zeros(len(flow.inputs), entry.query.answer_dtype(entry.circuit))
+            answers["status"], answers["log_probability"] = filtered.status, answer.log_probability
+            if answer.probabilities is not None:
+                answers["probabilities"] = answer.probabilities
+                answers["best"] = answer.probabilities.argmax(axis=1)
+            if answer.assignment is not None:
+                answers["assignment"] = answer.assignment
+            entry.store(answers, flow.outputs)
+
+
+@dataclass(frozen=True)
+class FilterStage(SequenceStage):
+    """Leaves an exact `Answer` for each query in `Flow.passed`, as `QueryStage` does."""
+
+    filter: Filter
+    chains: Sequence[Chain]
+    """What it was made of. A build keeps none."""
+
+    @property
+    def lag(self) -> int:
+        return self.filter.lag
+
+    @property
+    def numbers(self) -> ScaledFormat:
+        return choose_format(self.filter, "auto", None)
+
+    @property
+    def state_fields(self) -> Fields:
+        return {("rules", self.name): array(np.uint32, self.filter.layout(self.numbers).words)}
 
     def evaluate(self, flow: Flow) -> None:
         for entry, answer in self._answers(self._run(flow, None)):
@@ -66,12 +98,6 @@ class FilterStage(Stage):
         entry = self.entries[0]
         evidence = entry.evidence(self.wiring, flow.inputs, flow.outputs)
         return run_filter(self.filter, entry.circuit, *evidence, flow.starts, device)
-
-    def _answers(self, filtered: Filtered) -> Iterator[tuple[StackQuery, Answer]]:
-        for entry, share in self.outcomes:
-            probabilities = filtered.probabilities[:, share] if entry.labels else None
-            assignment = filtered.assignment[:, entry.assigned] if entry.assigned else None
-            yield entry, Answer(filtered.log_probability, probabilities, assignment)
 
 
 @dataclass(frozen=True)
@@ -91,16 +117,7 @@ class DeployedFilter(FilterStage):
         return {path: kind for entry in self.entries for path, kind in entry.output_fields.items()}
 
     def evaluate(self, flow: Flow) -> None:
-        filtered = self._run(flow, self.format)
-        for entry, answer in self._answers(filtered):
-            answers = np.zeros(len(flow.inputs), entry.query.answer_dtype(entry.circuit))
-            answers["status"], answers["log_probability"] = filtered.status, answer.log_probability
-            if answer.probabilities is not None:
-                answers["probabilities"] = answer.probabilities
-                answers["best"] = answer.probabilities.argmax(axis=1)
-            if answer.assignment is not None:
-                answers["assignment"] = answer.assignment
-            entry.store(answers, flow.outputs)
+        self._store(self._run(flow, self.format), flow)
 
 
 def filter_stages(

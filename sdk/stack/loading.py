@@ -21,6 +21,7 @@ from tinynesy.sdk.network.heads import (
 )
 from tinynesy.sdk.network.reader import read_tflite
 from tinynesy.sdk.stack import defaults
+from tinynesy.sdk.stack.beam_stage import BeamStage
 from tinynesy.sdk.stack.binding import bind, selector_of
 from tinynesy.sdk.stack.calibrated import check_calibration
 from tinynesy.sdk.stack.front_end_stage import with_front_ends
@@ -35,6 +36,7 @@ from tinynesy.sdk.stack.project import (
 )
 from tinynesy.sdk.stack.queries import bind_queries
 from tinynesy.sdk.stack.query_stage import StackQuery
+from tinynesy.sdk.stack.repeats import with_repeats
 from tinynesy.sdk.stack.selection import refuse_repeats
 from tinynesy.sdk.stack.stack import Stack
 from tinynesy.sdk.support.errors import InputError, Notice, show_notices, suggest
@@ -67,11 +69,11 @@ def assemble(
 
     A `draft` takes the rules as they are before fitting, which is enough to wire them.
     """
-    # Networks of one file are one object, so that a target stores their weights once.
-    read = functools.cache(reader or read_network)
-    networks = _networks(project, read)
     if not draft:
         check_calibration(project)
+    # Networks of one file are one object, so that a target stores their weights once.
+    project, read = with_repeats(project), functools.cache(reader or read_network)
+    networks = _networks(project, read)
     notices = defaults.of_heads(networks)
     if not project.symbolic_file:
         return _stack(project, networks, None, notices)
@@ -109,9 +111,10 @@ def _stack(
                 ["an atom that is asked for, or that rules settle, is no input unless listed"],
                 hint='in nesy.toml, list what the device is told, as in inputs = ["smoke"]',
             )
-        queries, answering = bind_queries(project, wiring, networks, compiled.chains)
+        queries, answering = bind_queries(project, wiring, networks, compiled)
         stages += answering
         notices = [*compiled.circuit.notices, *notices]
+        notices += [stage.notice for stage in answering if isinstance(stage, BeamStage)]
     stack = Stack(project, tuple(stages), wiring, queries, tuple(notices))
     _check_names(stack)
     return stack
@@ -128,7 +131,9 @@ def _compiled(
     rules = project.rules if draft else None
     path = project.file(rules) if rules else project.fitted_program()
     project = defaults.with_stream(project, path)
-    compile_program = program_over_time if project.stream else program_circuit
+    compile_program: Callable[..., ProgramCircuit] = program_circuit
+    if project.stream:
+        compile_program = functools.partial(program_over_time, keep=project.stream.keep)
     if (numbered := defaults.with_numbers(project, path, networks)) is not project:
         # Rules that derive a value, or never compare one, keep an input for each.
         with suppress(InputError):

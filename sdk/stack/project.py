@@ -30,6 +30,7 @@ MAX_QUERIES = 64
 MAX_WEIGHT, LEAST_PRIOR = 2, 1e-4
 MAX_NUMBERS = 256
 MAX_LAG = 256
+MAX_KEEP = 1024
 
 T = TypeVar("T")
 OneOrMore: TypeAlias = Annotated[
@@ -54,6 +55,7 @@ class NetworkSection(Section):
     std: OneOrMore[Annotated[float, Field(gt=0)]] | None = Field(default=None, min_length=1)
     activation: OneOrMore[Annotated[Activation, _ANY_CASE]] | None = None
     front_end: AnyFrontEnd | None = None
+    repeat: int | None = Field(default=None, ge=1, le=MAX_NETWORKS)
 
 
 class FeedSection(Section):
@@ -99,8 +101,15 @@ class DataSection(Section):
 class StreamSection(Section):
     lag: int = Field(default=0, ge=0, le=MAX_LAG)
     period: float | None = Field(default=None, gt=0)
+    keep: int | None = Field(default=None, ge=1, le=MAX_KEEP)
     filters: FileName | None = None
     """In a build's own copy, the program as it was compiled."""
+    beams: FileName | None = None
+    """The same, where only the likeliest states are kept."""
+
+    @property
+    def compiled(self) -> str | None:
+        return self.filters or self.beams
 
 
 class FpgaSection(Section):
@@ -186,7 +195,7 @@ class Project(Section):
 
     @property
     def has_rules_over_time(self) -> bool:
-        return bool(self.stream and (self.program or self.stream.filters))
+        return bool(self.stream and (self.program or self.stream.compiled))
 
     @property
     def test_data(self) -> Path | None:
@@ -199,7 +208,7 @@ class Project(Section):
             from tinynesy.sdk.logic.parse.sources import program_files
 
             files += program_files(self.fitted_program())
-        compiled = (self.circuit, self.source, self.stream.filters if self.stream else None)
+        compiled = (self.circuit, self.source, self.stream.compiled if self.stream else None)
         return files + [self.file(name) for name in compiled if name]
 
     @property

@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
+from tinynesy.sdk.circuit.beam.relation import with_one_holding
 from tinynesy.sdk.circuit.circuit import Circuit
 from tinynesy.sdk.circuit.faults import FAULT_RATE, with_faults
 from tinynesy.sdk.circuit.one_of import at_least_one, at_most_one, indicators, with_count
 from tinynesy.sdk.circuit.query import KINDS, Suspects
-from tinynesy.sdk.circuit.temporal.chains import Chain, with_one_of
+from tinynesy.sdk.circuit.temporal.chains import with_one_of
+from tinynesy.sdk.logic.results import ProgramCircuit
+from tinynesy.sdk.stack.beam_stage import beam_stages
 from tinynesy.sdk.stack.binding import selector_of
 from tinynesy.sdk.stack.filter_stage import filter_stages
 from tinynesy.sdk.stack.network_stage import StackNetwork
@@ -33,33 +37,42 @@ def outcome_classes(wiring: Wiring, networks: Mapping[str, StackNetwork]) -> tup
 
 
 def bind_queries(
-    project: Project, wiring: Wiring, networks: Mapping[str, StackNetwork], chains: Sequence[Chain]
+    project: Project, wiring: Wiring, networks: Mapping[str, StackNetwork], compiled: ProgramCircuit
 ) -> tuple[dict[str, StackQuery], list[Stage]]:
     """Return the queries and their stages. Soft evidence of a softmax says that one class holds."""
-    selector, narrowed, narrow_chains = selector_of(project, wiring.circuit), wiring.circuit, chains
+    selector, narrowed = selector_of(project, wiring.circuit), compiled
     any_soft = any(takes_soft_feeds(project, section) for section in project.queries.values())
     for feed in wiring.feeds if any_soft else ():
         if project.feeds[feed.table].exclusive and not (
-            at_least_one(narrowed, feed.outcomes) and at_most_one(narrowed, feed.outcomes)
+            at_least_one(narrowed.circuit, feed.outcomes)
+            and at_most_one(narrowed.circuit, feed.outcomes)
         ):
-            counted = set(indicators(narrowed, feed.outcomes))
-            if (kept := with_count(narrowed, counted)) is None:
+            counted = set(indicators(narrowed.circuit, feed.outcomes))
+            if (kept := with_count(narrowed.circuit, counted)) is None:
                 raise InputError(
                     f"{project.path}: feeds.{feed.table}: the rules never let exactly one of its "
                     "variables hold",
                     hint="if the values are not alternatives, give the feed exclusive = false",
                 )
-            narrowed, narrow_chains = kept, with_one_of(narrow_chains, counted)
+            narrowed = replace(
+                narrowed,
+                circuit=kept,
+                chains=tuple(with_one_of(narrowed.chains, counted)),
+                relations=tuple(with_one_holding(narrowed.relations, counted)),
+            )
     queries = {
-        name: _query(project, name, selector, wiring, networks, narrowed)
+        name: _query(project, name, selector, wiring, networks, narrowed.circuit)
         for name in project.queries
     }
     if not project.has_rules_over_time:
         return queries, [QueryStage(entry, wiring) for entry in queries.values()]
     stages: list[Stage] = []
-    for soft in (True, False):
+    for soft, rules in ((True, narrowed), (False, compiled)):
         own = [entry for entry in queries.values() if entry.soft_feeds == soft]
-        stages += filter_stages(project, own, wiring, narrow_chains if soft else chains)
+        if rules.relations or (project.stream and project.stream.beams):
+            stages += beam_stages(project, own, wiring, rules.relations)
+        else:
+            stages += filter_stages(project, own, wiring, rules.chains)
     return queries, stages
 
 

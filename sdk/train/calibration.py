@@ -78,11 +78,14 @@ def calibrate(
             refuse_losing_rules(rules, project.symbolic_file)
     draft = assemble(_without_stale_keys(project), draft=True)
     seen = Observed.read(draft, Path(data))
-    chosen = _harmless(_fitted(draft, seen), _as_it_stands(project, draft), seen)
+    # The crops of a repeated network share a table, and a label is about one of them at most.
+    weighs = not any(network.repeat for network in project.networks.values())
+    fitted = _fitted(draft, seen) if weighs else _refitted(draft, draft.project.feeds, seen)
+    chosen = _harmless(fitted, _as_it_stands(project, draft), seen)
     stack, samples = chosen.stack, seen.samples
 
     keys: dict[tuple[str, str | int, str], Any] = {}
-    feeds = _feed_keys(stack, project)
+    feeds = _feed_keys(stack, project) if weighs else []
     for index, own in enumerate(feeds):
         keys |= {("feeds", index, key): value for key, value in own.items()}
     threshold = alarms = caught = None

@@ -98,7 +98,10 @@ def convert(request: ConversionRequest) -> Conversion:
     off = f"{name} is off by {error:.0%} of its variation on {request.test}"
     if error > fidelity.WRONG:
         raise InputError(f"{request.source} does not survive quantising: {off}", where(), _REMEDY)
-    figures, prior, more = _predictions(network, floats[0], reals[0], test, request)
+    figures, _, more = _predictions(network, floats[0], reals[0], test, request)
+    # The prior becomes part of the model, so the test data must have no say in it.
+    own = model.run(calibration.inputs)[0].reshape(len(calibration.inputs[0]), -1)
+    _, prior, _ = _predictions(network, own, own, calibration, request)
     lost = (figures["float_accuracy"] or 0) - (figures["int8_accuracy"] or 0)
     if lost > _NOTABLE_LOSS or error > fidelity.NOTABLE:
         cost = (

@@ -60,6 +60,8 @@ def rules_tape(model: str | Path, query: str, inputs: bool) -> dict[str, Any]:
     circuit, every = entry.circuit, frozenset(range(len(first)))
     asked = replace(entry.query, unobserved=every, soft=True, weighed=frozenset(places))
     filters = [s for s in stack.stages if isinstance(s, FilterStage) and entry in s.entries]
+    if not filters and stack.project.has_rules_over_time:
+        raise InputError(f"'{query}' cannot teach, since only the likeliest states are kept")
     if not filters:
         observed, outcomes = asked.observed(circuit), asked.asked(circuit)
         tape = lower(circuit, observed, outcomes, asked.exclusive, False, True)

@@ -75,7 +75,10 @@ def _check(states: int) -> None:
 
 
 def reachable(
-    variables: Sequence[int], memory: Sequence[int], step_from: Callable[[int], Circuit | None]
+    variables: Sequence[int],
+    memory: Sequence[int],
+    step_from: Callable[[int], Circuit | None],
+    most: int = MAX_STATES,
 ) -> Chain:
     """Follow the steps from the first state. Raise TooManyStatesError past the limits."""
     states, known, steps, transitions = [0], {0}, [], 0
@@ -85,7 +88,7 @@ def reachable(
         states += sorted(following.keys() - known)
         known.update(following)
         transitions += len(following)
-        if len(states) > MAX_STATES or transitions > MAX_TRANSITIONS:
+        if len(states) > most or transitions > MAX_TRANSITIONS:
             raise TooManyStatesError
     return Chain(tuple(variables), tuple(memory), tuple(states), tuple(steps))
 

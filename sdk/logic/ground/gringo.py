@@ -150,7 +150,8 @@ def run_gringo(
         raise InputError(
             f"{name}: grounding makes more than {MAX_GROUND_RULES:,} rules, which is the limit",
             _suspects(rules),
-            hint="bound any recursion that makes new terms, and narrow large ranges and joins",
+            hint="bound any recursion that makes new terms, narrow large ranges and joins, and "
+            "write a large number digit by digit",
         ) from None
     except RuntimeError as error:
         raise _error(name, messages or [str(error)], lines) from None

@@ -14,7 +14,7 @@ from typing import TypeAlias
 
 import clingo
 
-from tinynesy.sdk.circuit.temporal.beam_relation import Code
+from tinynesy.sdk.circuit.beam.relation import Code
 from tinynesy.sdk.logic.compile.blocks import Theta
 from tinynesy.sdk.logic.compile.compiler import compile_part
 from tinynesy.sdk.logic.compile.sdd import Compiled
@@ -44,7 +44,7 @@ def compile_step(part: Part) -> NumberedStep:
     memory = _exclusive(part, list(part.memory), lambda groups: compile_for(groups)[0])
     compiled, bits = compile_for(memory)
     others = _exclusive(part, [a for a in part.atoms if a not in part.memory], lambda _: compiled)
-    codes, shift = {}, 0
+    codes, shift = dict[int, Code](), 0
     for group in (*memory, *others):
         mask = (1 << len(group).bit_length()) - 1
         codes |= {atom: Code(mask << shift, at << shift) for at, atom in enumerate(group, 1)}
@@ -53,30 +53,25 @@ def compile_step(part: Part) -> NumberedStep:
 
 
 def _exclusive(part: Part, atoms: list[int], compiled: Callable[[_Groups], Compiled]) -> _Groups:
-    """Split atoms into groups of which at most one can hold, trying the largest first."""
-    alike = sorted(_alike(atoms, part.ground.symbols), key=len, reverse=True)
+    """Split atoms into groups of which at most one can hold."""
+    alike = _alike(atoms, part.ground.symbols)
     while True:
         left, groups = set(atoms), list[tuple[int, ...]]()
-        for group in [*alike, *([atom] for atom in atoms)]:
-            if own := tuple(atom for atom in group if atom in left):
-                groups.append(own)
-                left.difference_update(own)
+        for group in [*alike, *((atom,) for atom in atoms)]:
+            if left.issuperset(group):
+                groups.append(group)
+                left.difference_update(group)
         step = compiled(tuple(groups))
-        if not (broken := [set(group) for group in groups if _two_can_hold(step, group)]):
+        if not (broken := {group for group in groups if _two_can_hold(step, group)}):
             return tuple(groups)
-        alike = [group for group in alike if not any(own <= set(group) for own in broken)]
+        alike = [group for group in alike if group not in broken]
 
 
 def _compiled(part: Part, groups: _Groups) -> tuple[Compiled, list[Coin]]:
     ground, prevs = part.ground, set(part.memory.values())
     coins = {atom: coin for atom, coin in ground.coins.items() if atom not in prevs}
-
-    def prev_first(rule: GroundRule) -> GroundRule:
-        """A state's bits then come before the coins whose rules they switch on."""
-        body = sorted(rule.body, key=lambda literal: abs(literal) not in prevs)
-        return rule if rule.weights else rule._replace(body=tuple(body))
-
-    rules, fresh = list(map(prev_first, ground.rules)), itertools.count(ground.size + 1)
+    fresh = itertools.count(ground.size + 1)
+    rules = [own for rule in ground.rules for own in _in_good_order(rule, part, prevs, fresh)]
     bits: list[Coin] = []
     for group in groups:
         field = tuple(itertools.islice(fresh, len(group).bit_length()))
@@ -90,6 +85,21 @@ def _compiled(part: Part, groups: _Groups) -> tuple[Compiled, list[Coin]]:
     return compile_part(strata, roots, Theta.GIVEN, visible=()), bits
 
 
+def _in_good_order(
+    rule: GroundRule, part: Part, prevs: set[int], fresh: Iterator[int]
+) -> list[GroundRule]:
+    """Rewrite a rule so that its coin is placed just after the atoms that switch it on.
+
+    Coins follow all the other atoms that their head reads, so each gets a head of its own.
+    """
+    if rule.weights is not None:
+        return [rule]
+    body = tuple(sorted(rule.body, key=lambda literal: abs(literal) not in prevs))
+    if len(body) < 2 or part.ground.outcomes.isdisjoint(body):
+        return [rule._replace(body=body)]
+    return [GroundRule((own := next(fresh),), body), rule._replace(body=(own,))]
+
+
 def _two_can_hold(compiled: Compiled, atoms: Sequence[int]) -> bool:
     sides = [compiled.holds([atom]) for atom in atoms]
     while len(sides) > 1:
@@ -101,15 +111,20 @@ def _two_can_hold(compiled: Compiled, atoms: Sequence[int]) -> bool:
     return False
 
 
-def _alike(atoms: Sequence[int], symbols: dict[int, clingo.Symbol]) -> list[list[int]]:
-    """Group the atoms of a predicate: all, those that share an argument, and all but one."""
-    groups: dict[object, list[int]] = defaultdict(list)
+def _alike(atoms: Sequence[int], symbols: dict[int, clingo.Symbol]) -> list[tuple[int, ...]]:
+    """Group the atoms of each predicate: all, those that share an argument, and all but one.
+
+    Groups that fix the same arguments stay together, since each may hold only if the others do.
+    """
+    kinds: dict[tuple[int, tuple[int, ...]], dict[object, list[int]]] = defaultdict(dict)
     for atom in atoms:
         shape, terms = zip(*_leaves(symbols[atom], ()), strict=True)
         places = range(len(terms))
         for kept in {(), *((at,) for at in places), *itertools.combinations(places, places[-1])}:
-            groups[shape, kept, tuple(terms[at] for at in kept)].append(atom)
-    return list(map(list, sorted({tuple(group) for group in groups.values() if len(group) > 2})))
+            key = shape, tuple(terms[at] for at in kept)
+            kinds[len(kept), kept].setdefault(key, []).append(atom)
+    groups = (tuple(group) for kind in sorted(kinds) for group in kinds[kind].values())
+    return [group for group in dict.fromkeys(groups) if len(group) > 2]
 
 
 def _leaves(term: clingo.Symbol, path: tuple[str, ...]) -> Iterator[tuple[object, clingo.Symbol]]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 from collections import defaultdict
 
-from tinynesy.sdk.circuit.temporal.beam_relation import END, Arc
+from tinynesy.sdk.circuit.beam.relation import END, Arc
 from tinynesy.sdk.logic.compile.diagram import Branch, Diagram, Node
 from tinynesy.sdk.logic.ground.program import Coin
 from tinynesy.sdk.logic.temporal.step import StepGraph

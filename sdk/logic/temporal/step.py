@@ -6,7 +6,7 @@ import math
 from collections.abc import Mapping
 from typing import NamedTuple, TypeAlias
 
-from tinynesy.sdk.circuit.temporal.beam_relation import END, Arc
+from tinynesy.sdk.circuit.beam.relation import END, Arc, Relation
 from tinynesy.sdk.logic.compile.sdd import Sdd
 from tinynesy.sdk.logic.ground.program import Coin
 from tinynesy.sdk.logic.temporal.grounding import Part
@@ -35,7 +35,6 @@ class StepGraph:
         compiled, bits = step.compiled, {coin: 1 << at for at, coin in enumerate(step.bits)}
         self.codes = {columns[atom]: code for atom, code in step.codes.items()}
         """For each variable, by its column."""
-        self.memory_bits = len(bits)
         self.variables = compiled.variables
         self.log_scale = compiled.log_scale + sum(part.ground.given.get(a, 0) for a in part.atoms)
         """The logarithm of a factor on every path."""
@@ -73,6 +72,12 @@ class StepGraph:
             return self._arc(self._valid, self._atoms)
         return self._arc(given(self._valid), [(atom, given(node)) for atom, node in self._atoms])
 
+    def has_step(self, state: int) -> bool:
+        entry = self.entry(state)
+        return entry is not None and (
+            entry.child == END or entry.child in (self.below(entry) or ())
+        )
+
     def below(self, entry: Arc, most: float = math.inf) -> dict[int, list[Arc]] | None:
         """Return the arcs that lead on from this one to the end, by node, with children first.
 
@@ -94,6 +99,27 @@ class StepGraph:
             if arcs := [arc for arc in self._arcs[node] if arc.child == END or arc.child in live]:
                 live[node] = arcs
         return live
+
+    def relation(self, most: int) -> Relation | None:
+        """Return the whole graph, or None if it has more than `most` nodes."""
+        entry = self.entry(None)
+        assert entry
+        if (live := self.below(entry, most)) is None:
+            return None
+        # Weights move up, until a node's add up to 1, or its larger side has 1 if it is a test.
+        logs, numbers, nodes = {END: 0.0}, {END: END}, list[list[Arc]]()
+        for node, arcs in live.items():
+            terms = [math.log(arc.weight) + logs[arc.child] for arc in arcs]
+            shares = [math.exp(term - max(terms)) for term in terms]
+            total = 1 if arcs[0].tested else sum(shares)
+            logs[node], numbers[node] = max(terms) + math.log(total), len(nodes)
+            pairs = zip(arcs, shares, strict=True)
+            nodes.append(
+                [a._replace(weight=s / total, child=numbers[a.child]) for a, s in pairs if s]
+            )
+        weight = math.exp(logs[entry.child] + self.log_scale)
+        nodes.append([entry._replace(weight=weight, child=numbers[entry.child])])
+        return Relation(nodes, self.codes)
 
     def _copy(self, sdd: Sdd, copies: dict[int, int]) -> int:
         if sdd.is_true() or sdd.is_false():

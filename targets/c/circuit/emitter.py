@@ -116,7 +116,10 @@ def _sweep_layout(plan: Plan) -> Layout:
 def circuit_headers(*names: str) -> dict[str, str]:
     """Return these headers, and those that they include."""
     root = resources.files("tinynesy.targets.c")
-    folders = [root / "include", root / "circuit" / "include", root / "temporal" / "include"]
+    folders = [
+        root / "include",
+        *(root / own / "include" for own in ("circuit", "temporal", "beam")),
+    ]
     headers, wanted = dict[str, str](), ["nesy_types.h", *names]
     while wanted:
         if (name := wanted.pop()) not in headers:

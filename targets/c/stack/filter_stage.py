@@ -2,8 +2,13 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from tinynesy.sdk.build.manifest import Step
-from tinynesy.sdk.stack.filter_stage import DeployedFilter
+from tinynesy.sdk.stack.beam_stage import DeployedBeam
+from tinynesy.sdk.stack.filter_stage import DeployedFilter, SequenceStage
+from tinynesy.targets.c.beam.emitter import emit_beam
+from tinynesy.targets.c.code import Code
 from tinynesy.targets.c.stack.names import members
 from tinynesy.targets.c.stack.query_stage import evidence_code, gathering, outcomes_comment
 from tinynesy.targets.c.stack.stage_code import Emission, StageCode, emit_stage
@@ -12,9 +17,22 @@ from tinynesy.targets.c.temporal.emitter import emit_filter
 
 @emit_stage.register
 def _(stage: DeployedFilter, emission: Emission) -> StageCode:
-    """In the arena: the filter's own memory, and then the evidence."""
     symbol, lead = f"{emission.prefix}_filter_{stage.name}", stage.entries[0]
     code = emit_filter(stage.filter, stage.numbers, lead.circuit, lead.query.soft, symbol)
+    reset = f"{symbol}_reset({emission.state(('rules', stage.name))});"
+    return replace(_stepping(stage, code, symbol, emission), reset=reset)
+
+
+@emit_stage.register
+def _(stage: DeployedBeam, emission: Emission) -> StageCode:
+    symbol = f"{emission.prefix}_beam_{stage.name}"
+    code = emit_beam(stage.beam, len(stage.wiring.circuit.variables), symbol)
+    return _stepping(stage, code, symbol, emission)
+
+
+def _stepping(stage: SequenceStage, code: Code, symbol: str, emission: Emission) -> StageCode:
+    """In the arena: the stage's own memory, and then the evidence."""
+    lead = stage.entries[0]
     emission.units[symbol] = code
     gather, arena_bytes = gathering(lead, stage.wiring, code.arena_bytes, emission)
     state = emission.state(("rules", stage.name))
@@ -27,6 +45,7 @@ def _(stage: DeployedFilter, emission: Emission) -> StageCode:
         symbol=symbol,
         state=state,
         gather=gather,
+        drops=isinstance(stage, DeployedBeam),
         queries=[(e, emission.output(("queries", e.name)), share) for e, share in stage.outcomes],
         first_step=len(emission.steps),
     )
@@ -37,7 +56,6 @@ def _(stage: DeployedFilter, emission: Emission) -> StageCode:
         ),
         arena_bytes,
         run=f"status = nesy_first_fault(status, step_{symbol}(state, in, out, arena, hooks));",
-        reset=f"{symbol}_reset({state});",
         flush=f"status = nesy_first_fault(status, answer_{symbol}(state, 0, out, arena));"
         * bool(stage.delays),
         definitions=definitions,

@@ -63,10 +63,10 @@ def test_independent_parts_stay_apart(tmp_path):
     ("rules", "message"),
     [
         (
-            "0.5::a. 0.5::b(1..14). a :- prev(b(_)).",
-            r"too many states: the 14 atoms .*\(b\(1\), b\(2\).*(?s:.*)rules.lp:1",
+            "0.5::a. 1 { n(0..999) } 1 :- not prev(n(_)).\nn((N+1) \\ 1000) :- prev(n(N)).",
+            r"(?s)1,000 values of n that a choice sets.*rules.lp:2:1.*digit by digit",
         ),
-        ("0.5::a. n(0) :- not prev(n(_)). n(N+1) :- prev(n(N)), N < 2050.", "too many states"),
+        ("0.5::a. n(0). n(N+1) :- prev(n(N)), a, N < 5000.", "pass the limit of 4,096"),
         ("0.5::a. prev(a) :- a.", "rules.lp:1:9: .* no rule may derive it"),
         ("0.5::a. :- not prev(a).", "no stable model at the first step"),
     ],
@@ -83,10 +83,7 @@ def test_a_misspelt_atom_inside_prev_draws_a_warning(tmp_path):
         )
 
 
-def test_a_lag_without_rules_and_an_mpe_query_are_refused(tmp_path):
-    write_stream(tmp_path, UMBRELLA, ["drip"], ["wet"], more='queries.why.kind = "mpe"')
-    with pytest.raises(InputError, match=r"queries\.why: rules over time answer no mpe"):
-        load_stack(tmp_path)
+def test_a_lag_without_rules_is_refused(tmp_path):
     (tmp_path / "nesy.toml").write_text('circuit = "x.bif"\n[stream]\nlag = 2\n')
     with pytest.raises(InputError, match="a lag needs a program"):
         load_stack(tmp_path)

@@ -1,0 +1,1 @@
+"""C for rules over time that keep only their likeliest states."""

@@ -1,0 +1,89 @@
+"""The C that keeps the likeliest states gives its model's bytes, whatever it is given."""
+
+import json
+import subprocess
+
+import numpy as np
+import pytest
+
+from tests.support.cli import sdk
+from tests.support.streams import UMBRELLA, records_of, write_stream
+from tinynesy import BuildOptions, Connection, build
+from tinynesy.sdk.build.sequences import replay
+
+pytestmark = pytest.mark.filterwarnings("ignore:the rules are not followed exactly")
+
+# Two parts: nine dials that an alarm ties together, in more than one word, and a lamp.
+RULES = """\
+d(1..9). 0.3::turn(D) :- d(D).
+at(D, 0) :- d(D), not prev(at(D, _)).
+at(D, (N + 1) \\ 9) :- prev(at(D, N)), turn(D).
+at(D, N) :- prev(at(D, N)), not turn(D).
+0.8::click(D) :- turn(D), D < 4.
+0.1::click(D) :- d(D), D < 4.
+0.6::alarm :- at(_, 1).
+lamp:0.9 :- prev(lamp). lamp:0.2 :- not prev(lamp).
+"""
+INPUTS, OUTCOMES = ["click(*)", "alarm"], ["at(1,*)", "lamp", "turn(2)=false"]
+FUZZ = """\
+#include <stdlib.h>
+#include "nesy.h"
+int main(void) {
+    nesy_state *state = malloc(sizeof *state);
+    void *arena = aligned_alloc(16, (NESY_STEP_ARENA_BYTES + 15) / 16 * 16);
+    static nesy_input in;
+    static nesy_output out;
+    for (int round = 0; round < 300; round++) {
+        for (size_t i = 0; i < sizeof *state; i++)
+            ((unsigned char *)state)[i] = rand() % 4 < round % 5 ? rand() : i % 4 == 3 ? 0x3F : 0;
+        for (int step = 0; step < 3; step++)
+            round % 2 ? nesy_step(state, &in, &out, arena) : nesy_flush(state, &out, arena);
+    }
+    free(state), free(arena);
+    return 0;
+}
+"""
+
+
+def project(folder, lag, keep=6, model=(RULES, INPUTS, OUTCOMES)):
+    write_stream(folder, *model, lag)
+    text = (folder / "nesy.toml").read_text().replace("[stream]", f"[stream]\nkeep = {keep}")
+    (folder / "nesy.toml").write_text(text)
+    return folder
+
+
+@pytest.mark.parametrize(
+    ("board", "lag"), [("host", 0), ("atom-m5", 2), ("atom-s3", 1), ("esp32-c3-devkitm", 2)]
+)
+def test_a_device_equals_its_model(tmp_path, board, lag):
+    built = build(project(tmp_path, lag), board, output=tmp_path / "out")
+    rows = np.random.default_rng(lag).integers(-1, 2, (40, 4))
+    # An alarm at a first step is impossible, and 2 is no state.
+    rows[[0, 20], 3], rows[[1, 21], 3], rows[9, 0] = 1, 0, 2
+    records, starts = records_of(built.stack, rows), (0, 20)
+    with built.open(Connection(emulate=board != "host")) as device:
+        outputs = replay(device, built.stack, records, starts).outputs
+    assert outputs.tobytes() == built.deployment.evaluate(records, starts).tobytes()
+    assert set(outputs["queries"]["now"]["status"]) == {0, 2, 3}
+    assert outputs["queries"]["now"]["dropped"].max() > 0.1
+
+
+def test_the_harness_measures_what_is_dropped(tmp_path):
+    # One kept state follows each drip greedily, where the exact filter waits for the next.
+    project(tmp_path, 1, keep=1, model=(UMBRELLA, ["drip"], ["wet"]))
+    (tmp_path / "d.csv").write_text("drip\n" + "0\n0\n1\n0\n0\n" * 4)
+    sdk("test", "--board", "host", "--data", "d.csv", cwd=tmp_path)
+    text = (tmp_path / "results/results.json").read_text()
+    (board,) = json.loads(text)["boards"].values()
+    assert 0 < board["metrics"]["dropped"]["value"] < 1
+    assert 0 < board["metrics"]["keep_changes"]["value"] < 1
+
+
+@pytest.mark.parametrize("fpu", [0, 1])
+def test_no_state_leads_out_of_bounds(tmp_path, fpu):
+    build(project(tmp_path, 2), "host", BuildOptions(compile=False), tmp_path / "out")
+    (tmp_path / "fuzz.c").write_text(FUZZ)
+    flags = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all", f"-DNESY_HAS_FPU={fpu}"]
+    sources = sorted((tmp_path / "out/src").glob("nesy*.c"))
+    subprocess.run(["gcc", *flags, "-Iout/src", "fuzz.c", *sources], cwd=tmp_path, check=True)
+    subprocess.run([tmp_path / "a.out"], check=True)
