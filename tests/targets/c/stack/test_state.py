@@ -25,7 +25,6 @@ FRONT_ENDS = {
     "mfcc": MICROPHONE | {"kind": "mfcc", "coefficients": 5, "normalize": "peak"},
     "camera": CAMERA,
 }
-UNSAFE = pytest.mark.xfail(reason="the filter trusts its state")
 
 
 def sources(folder, board="host", prefix="nesy"):
@@ -62,26 +61,23 @@ def test_no_state_takes_a_network_out_of_bounds(tmp_path):
     fuzz(tmp_path)
 
 
-@UNSAFE
 def test_no_state_takes_rules_out_of_bounds(tmp_path):
     fuzz(write_stream(tmp_path, UMBRELLA, ["drip"], ["wet"]))
 
 
-@UNSAFE
 @pytest.mark.parametrize("fpu", [0, 1])
 def test_no_state_takes_rules_with_a_lag_out_of_bounds(tmp_path, fpu):
     fuzz(write_stream_project(tmp_path), f"-DNESY_HAS_FPU={fpu}")
 
 
 def test_an_exported_library_resumes_only_its_own_sealed_and_undamaged_state(tmp_path):
-    built, arguments = {}, []
+    arguments = []
     for prefix, rules in (("one", UMBRELLA), ("two", UMBRELLA.replace("0.15", "0.16"))):
         folder = write_stream(tmp_path / prefix, rules, ["drip"], ["wet"], lag=1)
-        built[prefix] = sources(folder, "esp32-c3-devkitm", prefix)
-        code = built[prefix].folder / "library" / prefix / "src"
+        code = sources(folder, "esp32-c3-devkitm", prefix).folder / "library" / prefix / "src"
         arguments += [f"-I{code}", *code.glob("portable/*.c")]
     printed = run_c(tmp_path, SUPPORT / "sleeper.c", *arguments)
-    assert printed == model_id(built["one"].stack) + "\n"
+    assert printed == model_id(load_stack(tmp_path / "one")) + "\n"
 
 
 def test_the_id_changes_with_what_the_state_means_and_with_nothing_else(tmp_path):
