@@ -6,9 +6,11 @@ import hashlib
 import json
 from typing import Any
 
+from tinynesy.sdk.circuit.beam.tables import beams_json
 from tinynesy.sdk.circuit.io.files import circuit_json
 from tinynesy.sdk.circuit.temporal.filter import filters_json
 from tinynesy.sdk.network.reader import model_bytes
+from tinynesy.sdk.stack.beam_stage import BeamStage
 from tinynesy.sdk.stack.filter_stage import FilterStage
 from tinynesy.sdk.stack.stack import Stack
 from tinynesy.sdk.stack.stage import layout
@@ -17,7 +19,7 @@ _NOT_OF_THE_MODEL: dict[str, Any] = {
     **dict.fromkeys(("name", "data", "budgets", "strict", "fpga", "calibration"), True),
     **dict.fromkeys(("format_version", "program", "rules", "circuit", "source"), True),
     "networks": {"__all__": {"file", "data"}},
-    "stream": {"filters"},
+    "stream": {"filters", "beams"},
 }
 """A project's keys that change no answer, or that name a file whose content counts instead."""
 
@@ -30,11 +32,13 @@ def model_id(stack: Stack) -> str:
     """
     project = stack.project
     filters = {s.name: s.filter for s in stack.stages if isinstance(s, FilterStage)}
+    beams = {s.name: s.beam for s in stack.stages if isinstance(s, BeamStage)}
+    over_time = [filters_json(filters), beams_json(beams)]
     parts = [
         project.model_dump(mode="json", exclude_none=True, exclude=_NOT_OF_THE_MODEL),
         [hashlib.sha256(model_bytes(path)).hexdigest() for path in project.network_files],
         [variable.name for variable in stack.circuit.variables] if stack.circuit else None,
-        filters_json(filters) if filters or not stack.circuit else circuit_json(stack.circuit),
+        circuit_json(stack.circuit) if stack.circuit and not (filters or beams) else over_time,
         layout(stage.state_fields for stage in stack.stages).descr,
     ]
     return hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:16]

@@ -109,3 +109,13 @@ def test_the_id_changes_with_what_the_state_means_and_with_nothing_else(tmp_path
     for board, header in (("host", "src"), ("pynq-z2", "arm")):
         text = (sources(tmp_path / "0", board).folder / header / "nesy.h").read_text()
         assert {*re.findall(r'#define NESY_MODEL_ID "(\w{16})"', text)} == same
+
+
+def test_the_id_of_rules_that_keep_few_states_follows_their_probabilities(tmp_path):
+    ids = set()
+    for stays in ("0.9", "0.7"):
+        rules = UMBRELLA.replace("wet:0.9", f"wet:{stays}")
+        file = write_stream(tmp_path / stays, rules, ["drip"], ["wet"]) / "nesy.toml"
+        file.write_text(file.read_text().replace("[stream]", "[stream]\nkeep = 1"))
+        ids.add(model_id(load_stack(file)))
+    assert len(ids) == 2
