@@ -33,9 +33,11 @@ class Graph:
         self._fold = fold
         self._operations = [Operation((), None, False)]
         self._numbers: dict[object, int] = {}
+        self._maximises = False
 
     def inputs(self, count: int, maximised: bool = False) -> list[Multiple]:
         """A sum of terms that depend on `maximised` inputs takes the largest."""
+        self._maximises |= maximised
         self._operations += [Operation((), None, maximised)] * count
         return [Multiple(1.0, len(self._operations) - count + index) for index in range(count)]
 
@@ -93,7 +95,7 @@ class Graph:
         key = sources, rounded or weights
         number = self._numbers.setdefault(key, len(self._operations))
         if number == len(self._operations):
-            maximised = any(self._operations[source].maximised for source in sources)
+            maximised = self._maximises and any(self._operations[s].maximised for s in sources)
             self._operations.append(Operation(sources, weights, maximised))
         return number
 

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import functools
+import gc
 import itertools
 from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 
 from tinynesy.sdk.circuit.algebra.graph import NOTHING, UNIT, Graph, Multiple
 from tinynesy.sdk.circuit.circuit import Circuit, Kind
@@ -67,7 +69,20 @@ def joint_weights(
     }
 
 
+@contextmanager
+def _uncollected() -> Iterator[None]:
+    """A graph is millions of tuples and has no cycles. Searching for some would double the time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
 @functools.lru_cache(maxsize=4)
+@_uncollected()
 def lower(
     circuit: Circuit,
     observed: Sequence[int],
