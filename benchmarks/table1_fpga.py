@@ -9,7 +9,6 @@ from __future__ import annotations
 import math
 import sys
 import tempfile
-import warnings
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -27,7 +26,6 @@ from tinynesy.sdk.circuit.inference import log_probability, sample
 from tinynesy.sdk.circuit.io.files import write_circuit
 from tinynesy.sdk.circuit.learning.learn import learn
 from tinynesy.sdk.stack.loading import load_circuit
-from tinynesy.sdk.support.errors import NesyWarning
 
 PAGE = "fpga-results.md"
 FORMATS = ("float64", "root16", "log16")
@@ -149,7 +147,6 @@ def published_psdd(folder: Path) -> dict[str, bool]:
 
 
 def main() -> None:
-    warnings.simplefilter("ignore", NesyWarning)  # that float64 underflows is the paper's premise
     known = [*PAPER, "psdd"]
     if not set(names := sys.argv[1:] or known) <= set(known):
         raise SystemExit(f"error: choose from {', '.join(known)}")

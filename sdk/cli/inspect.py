@@ -42,14 +42,17 @@ def inspect(model: options.OptionalModel = None, as_json: options.Json = False) 
         report["stream"] = {"lag": stack.lag, "keep": beams[0].keep, "state_bytes": state_bytes}
     elif stack.circuit:
         report |= survey(stack.circuit)
+    if stack.queries:
+        deployment = deploy(stack, BuildOptions())
+        bounds = deployment.error_bounds()
         report["queries"] = {
             name: {
-                "kind": plan.query.kind,
+                "kind": stack.queries[name].query.kind,
                 "format": plan.format,
                 "evaluator": plan.evaluator,
-                "error_bound": plan.error_bound,
+                "error_bound": bounds[name],
             }
-            for name, plan in deploy(stack, BuildOptions()).plans.items()
+            for name, plan in deployment.recorded_plans().items()
         }
     if as_json:
         print_json(report)
@@ -73,6 +76,8 @@ def inspect(model: options.OptionalModel = None, as_json: options.Json = False) 
     elif stack.circuit:
         _print_circuit(report)
         _print_formats(report)
+    if stack.queries:
+        _print_queries(report["queries"])
 
 
 def _network(part: StackNetwork) -> dict[str, Any]:
@@ -138,9 +143,21 @@ def _print_formats(report: dict[str, Any]) -> None:
     for entry in formats.values():
         if "refused" in entry:
             print(entry["refused"])
+
+
+def _print_queries(queries: dict[str, dict[str, Any]]) -> None:
+    from tinynesy.sdk.circuit.formats.plan import show_bound
+
     print()
+    error = "worst error, nats"
     rows = (
-        [name, query["kind"], query["format"], query["evaluator"], show_bound(query["error_bound"])]
-        for name, query in report["queries"].items()
+        [
+            name,
+            query["kind"],
+            query["format"],
+            query["evaluator"],
+            show_bound(query["error_bound"], "not proved"),
+        ]
+        for name, query in queries.items()
     )
     print_table(["query", "kind", "format on a CPU", "evaluator", error], rows, right=[error])

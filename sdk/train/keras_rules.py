@@ -122,6 +122,7 @@ def without_rules(model: Any) -> Any:
     feeds = len(json.loads(layers[0].get_config()["tape"])["sizes"])
     fed = keras.tree.flatten(layers[0].input)[:feeds]
     makers = {tensor._keras_history.operation for tensor in fed}
+    makers = {m.layer if isinstance(m, keras.layers.TimeDistributed) else m for m in makers}
     if len(makers) == 1 and isinstance(shared := makers.pop(), keras.Model):
         return shared
     reached, waiting = set(), list(fed)

@@ -1,7 +1,5 @@
 """Circuits that stress the FPGA engines, and what the stream must return for them."""
 
-import warnings
-
 import numpy as np
 
 from tests.support.awkward_circuits import checksum_circuit, independent_circuit, unnormalised
@@ -46,9 +44,7 @@ CIRCUITS = {
 
 
 def fabric_plan(circuit, number_format):
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # float64 may underflow, and the fabric must do the same
-        return plan_query(circuit, Query(), format=number_format, fabric=True)
+    return plan_query(circuit, Query(), format=number_format, fabric=True)
 
 
 def make_engine(plan, engine, board="vu9p"):

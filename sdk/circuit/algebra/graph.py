@@ -91,8 +91,8 @@ class Graph:
 
     def _make(self, sources: tuple[int, ...], weights: tuple[float, ...] | None) -> int:
         # Weights that were worked out in another order differ in their last bits.
-        rounded = weights and self._fold and tuple(f"{w:.{_DIGITS}g}" for w in weights)
-        key = sources, rounded or weights
+        folded = [f"{weight:.{_DIGITS}g}" for weight in weights or ()] if self._fold else ()
+        key = sources, tuple(folded) or weights
         number = self._numbers.setdefault(key, len(self._operations))
         if number == len(self._operations):
             maximised = self._maximises and any(self._operations[s].maximised for s in sources)

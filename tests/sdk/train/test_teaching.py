@@ -77,7 +77,10 @@ def check_outside_inputs(folder):
 
 def check_sequences(folder):
     """Three doors are opened in turn, and the label is whether an odd number of them were b."""
+    import keras
     import tensorflow as tf
+
+    from tinynesy.sdk.train.keras_rules import without_rules
 
     (folder / "doors.lp").write_text(PARITY)
     project = DOORS.replace(", threshold = 0.5", "").replace('"open(a)=false"', '"open(c)"')
@@ -101,6 +104,13 @@ def check_sequences(folder):
     assert np.allclose(rules_layer(folder, "allowed")(p)[:, 0], total)
     with pytest.raises(InputError, match="a fixed number of steps"):
         rules_layer(folder, "allowed")(p[:, 0])
+
+    steps, network = keras.Input((4, 5)), keras.Sequential([keras.layers.Dense(3, "softmax")])
+    each = keras.layers.TimeDistributed(network)(steps)
+    keras.Model(steps, rules_layer(folder, "draught")(each)).save(folder / "m.keras")
+    taught, rows = keras.saving.load_model(folder / "m.keras"), np.ones((1, 5))
+    assert taught(np.ones((2, 4, 5))).shape == (2, 2)
+    assert np.allclose(without_rules(taught)(rows), network(rows))
 
 
 def check_a_layer_of_the_second_release(_folder):

@@ -24,11 +24,14 @@
 #endif
 #endif
 
-/* For the types that take turns in one piece of memory. */
+/* NESY_ALIASES is for the types that take turns in one piece of memory. NESY_ONE_COPY is for where
+ * a copy at each use would be little faster, and take much of a small chip's RAM. */
 #ifdef __GNUC__
 #define NESY_ALIASES __attribute__((may_alias))
+#define NESY_ONE_COPY __attribute__((noinline, unused))
 #else
 #define NESY_ALIASES
+#define NESY_ONE_COPY inline
 #endif
 
 #define NESY_FLOAT_BIAS 127
@@ -77,13 +80,6 @@ static inline float nesy_nearest(int32_t whole) {
 }
 
 #else
-
-/* A copy at each use would be little faster, and take much of a small chip's RAM. */
-#ifdef __GNUC__
-#define NESY_ONE_COPY __attribute__((noinline, unused))
-#else
-#define NESY_ONE_COPY inline
-#endif
 
 /* Round a significand whose top bit is set, to nearest and ties to even. Its lowest bit is set if
  * any below it were. Its leading bit adds 1 to `exponent`, which is biased and in its place. */

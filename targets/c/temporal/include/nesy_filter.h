@@ -61,13 +61,9 @@ static inline void nesy_set(nesy_word *vector, unsigned from, unsigned end, int 
     }
 }
 
-static void nesy_evaluate(const nesy_tape *tape, const nesy_word *first, const nesy_word *second,
-                          nesy_word *outputs, nesy_word *slots) {
-#if NESY_PLAIN
-    if (!(first[NESY_WIDE] | second[NESY_WIDE]) &&
-        nesy_try_plain(tape, NESY_FLOATS(first), NESY_FLOATS(second), outputs, slots))
-        return;
-#endif
+static NESY_ONE_COPY void nesy_evaluate_wide(const nesy_tape *tape, const nesy_word *first,
+                                             const nesy_word *second, nesy_word *outputs,
+                                             nesy_word *slots) {
     nesy_value *to = NESY_SLOTS(slots) + 1;
     for (unsigned input = 0; input < tape->inputs[0]; input++)
         *to++ = nesy_element(first, input);
@@ -76,10 +72,20 @@ static void nesy_evaluate(const nesy_tape *tape, const nesy_word *first, const n
     nesy_run_wide(tape, outputs, slots);
 }
 
+static inline void nesy_evaluate(const nesy_tape *tape, const nesy_word *first,
+                                 const nesy_word *second, nesy_word *outputs, nesy_word *slots) {
+#if NESY_PLAIN
+    if (!(first[NESY_WIDE] | second[NESY_WIDE]) &&
+        nesy_try_plain(tape, NESY_FLOATS(first), NESY_FLOATS(second), outputs, slots))
+        return;
+#endif
+    nesy_evaluate_wide(tape, first, second, outputs, slots);
+}
+
 /* Copy elements, divided by 2^shift, and with no exponent under `least`. They become plain floats
  * if they all can. */
-static void nesy_store_wide(const nesy_word *from, unsigned first, unsigned count, int32_t shift,
-                            int32_t least, nesy_word *to) {
+static NESY_ONE_COPY void nesy_store_wide(const nesy_word *from, unsigned first, unsigned count,
+                                          int32_t shift, int32_t least, nesy_word *to) {
     uint32_t wide = !NESY_PLAIN;
     for (unsigned i = 0; i < count; i++) {
         nesy_value value = nesy_element(from, first + i);
@@ -110,7 +116,7 @@ static inline void nesy_store(const nesy_word *from, unsigned first, unsigned co
 
 /* Return the first elements, times the power of two that brings the last, which is their total,
  * between 1 and 2. They are copied to `to`, unless they `may_stay` and are near enough. */
-static nesy_word *nesy_scaled(nesy_word *from, unsigned count, nesy_word *to, int may_stay) {
+static inline nesy_word *nesy_scaled(nesy_word *from, unsigned count, nesy_word *to, int may_stay) {
     if (NESY_PLAIN && !from[NESY_WIDE]) {
         const nesy_word *word = from + NESY_VALUES, *const end = word + count;
         const uint32_t rise = NESY_FLOAT_ONE - (end[-1] & ~NESY_FLOAT_FRACTION);
