@@ -143,7 +143,7 @@ class Bench:
             formats=manifest.formats,
             firmware_sha256=file_digest(firmware) if firmware and firmware.is_file() else None,
             has_state=self.build.stack.has_state,
-            model_id=model_id(self.build.stack),
+            model_id=manifest.model_id or model_id(self.build.stack),
             task_id=_task_id(self.build),
             example=_example(self.build),
         )

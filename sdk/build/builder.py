@@ -83,6 +83,7 @@ def _make(
 ) -> Product:
     # Imported here, so that an unchanged rebuild does not pay for them.
     from tinynesy.sdk.build.deployment import deploy
+    from tinynesy.sdk.build.model_id import model_id
     from tinynesy.sdk.build.snapshot import write_snapshot
     from tinynesy.sdk.stack.loading import assemble
 
@@ -102,6 +103,7 @@ def _make(
         generator=f"tinynesy {metadata.version('tinynesy')}",
         build_id=build_id,
         model=project.name,
+        model_id=model_id(stack),
         board=board.name,
         family=board.family,
         options=options,

@@ -68,6 +68,8 @@ class Manifest(Section):
     build_id: str
     """16 hexadecimal digits: a digest of the model, board, options, SDK and toolchain."""
     model: str
+    model_id: str | None = None
+    """The C's NESY_MODEL_ID. Versions 1 and 2 have none."""
     board: str
     family: str
     options: BuildOptions

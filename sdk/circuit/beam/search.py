@@ -23,7 +23,7 @@ LEAST_OFFER = 2.0**-4
 """Of the lightest state in a full list."""
 
 Number = Any
-"""A float, or a numpy float32."""
+"""A float, or a numpy float32. No int is added to one, since numpy 1 would then widen it."""
 
 
 class Kept(NamedTuple):
@@ -54,41 +54,54 @@ class _List:
 
     def __init__(self, room: int) -> None:
         self.entries: list[_Listed] = []
-        self.room, self._by_key = room, dict[tuple[int, int], _Listed]()
+        self._room, self._by_key = room, dict[tuple[int, int], _Listed]()
+        self._lightest: int | None = None
+
+    def least_offer(self) -> Number:
+        """Return the mass up to which offers are not worth a search of the list."""
+        if len(self.entries) < self._room:
+            return 0
+        if self._lightest is None:
+            masses = [entry.mass for entry in self.entries]
+            self._lightest = masses.index(min(masses))
+        return times(self.entries[self._lightest].mass, LEAST_OFFER)
 
     def offer(self, key: tuple[int, int], mass: Number, source: int, gain: Number) -> Number:
         """Return the mass that this loses."""
+        if mass <= self.least_offer():
+            return mass
+        at, lost = self._lightest, mass - mass
         if entry := self._by_key.get(key):
             entry.mass += mass
-            entry.links[source] = entry.links.get(source, 0) + gain
-            return 0
-        at, lost = len(self.entries), 0
-        if at == self.room:
-            masses = [entry.mass for entry in self.entries]
-            if (lost := min(masses)) >= mass:
-                return mass
-            del self._by_key[self.entries[at := masses.index(lost)].key]
-        self.entries[at : at + 1] = [
-            self._by_key.setdefault(key, _Listed(key, mass, {source: gain}))
-        ]
+            entry.links[source] = entry.links[source] + gain if source in entry.links else gain
+        elif at is None:
+            self.entries.append(entry := _Listed(key, mass, {source: gain}))
+        elif (lost := self.entries[at].mass) >= mass:
+            return mass
+        else:
+            del self._by_key[self.entries[at].key]
+            self.entries[at] = entry = _Listed(key, mass, {source: gain})
+        self._by_key[key] = entry
+        if at is not None and self.entries[at] is entry:
+            self._lightest = None
         return lost
 
     def take_earliest(self) -> _Listed:
         nodes = [entry.key[0] for entry in self.entries]
         entry = self.entries[at := nodes.index(min(nodes))]
-        self.entries[at] = self.entries[-1]
+        self.entries[at], self._lightest = self.entries[-1], None
         self.entries.pop()
         return self._by_key.pop(entry.key)
 
 
 def times(left: Number, right: Number) -> Number:
     product = left * right
-    return product if product >= NEGLIGIBLE else 0
+    return product if product >= NEGLIGIBLE else product - product
 
 
-def total_of(values: Sequence[Number]) -> Number:
+def total_of(values: Sequence[Number], number: Callable[[float], Number]) -> Number:
     """Add from left to right, as a device does."""
-    total = 0
+    total = number(0)
     for value in values:
         total += value
     return total
@@ -103,15 +116,12 @@ def advance(
 ) -> Advance:
     """Take one step of one part. `number` is the type of the weights and of the evidence."""
     end, listed = len(switches), _List(SPARE * keep)
-    total = lost = 0
+    total = lost = number(0)
     values: dict[int, list[tuple[Number, Move]]] = {}
     for source, (weight, state, _) in enumerate(before):
         moves, ahead = _weighed(switches, state, evidence, values, number)
         total += times(ahead[0], weight)
-        floor = 0
-        if len(listed.entries) == listed.room:
-            floor = times(min(entry.mass for entry in listed.entries), number(LEAST_OFFER))
-        paths = _List(listed.room)
+        floor, paths = listed.least_offer(), _List(SPARE * keep)
         paths.offer((0, 0), number(1), source, number(1))
         while paths.entries:
             path = paths.take_earliest()
@@ -137,7 +147,7 @@ def advance(
         if entry.mass * scale >= LEAST_KEPT
     ]
     left = {entry.key for entry in ranked[len(kept) :]}
-    lost = total_of([lost, *(entry.mass for entry in listed.entries if entry.key in left)])
+    lost = total_of([lost, *(entry.mass for entry in listed.entries if entry.key in left)], number)
     return Advance(kept, total, lost)
 
 
@@ -164,12 +174,14 @@ def _weighed(
             waiting += [move.child for value, move in moves[node] if value]
     ahead = {end: number(1)}
     for node in sorted(moves, reverse=True):
-        ahead[node] = total_of([times(v, ahead[move.child]) for v, move in moves[node] if v])
+        ahead[node] = total_of(
+            [times(v, ahead[move.child]) for v, move in moves[node] if v], number
+        )
     return moves, ahead
 
 
 def _value(move: Move, evidence: Sequence[Number], number: Callable[[float], Number]) -> Number:
-    value = number(move.weight) if move.weight >= NEGLIGIBLE else 0
+    value = number(move.weight if move.weight >= NEGLIGIBLE else 0)
     for indicator in move.indicators:
         value = times(value, evidence[indicator])
     return value
@@ -181,7 +193,9 @@ def smoothed(steps: Sequence[Sequence[Kept]], number: Callable[[float], Number])
     for earlier, later in zip(steps[-2::-1], steps[::-1], strict=False):
         pairs = list(zip(later, message, strict=True))
         message = [
-            total_of([times(kept.links.get(at, 0), value) for kept, value in pairs])
+            total_of(
+                [times(kept.links[at], value) for kept, value in pairs if at in kept.links], number
+            )
             for at in range(len(earlier))
         ]
     return [times(kept.weight, value) for kept, value in zip(steps[0], message, strict=True)]

@@ -38,11 +38,11 @@ def run_beam(
 
     def answer_oldest(row: int) -> None:
         weights = [smoothed(steps, number) for steps in zip(*held, strict=True)]
-        wholes = list(map(total_of, weights))
+        wholes = [total_of(own, number) for own in weights]
         for at, (part, shift, mask, value, holds) in enumerate(beam.outcomes):
             pairs = zip(weights[part], held[0][part], strict=True)
             own = [w for w, kept in pairs if (kept.state >> shift & mask == value) == holds]
-            sums[:, row, at] = total_of(own), wholes[part]
+            sums[:, row, at] = total_of(own, number), wholes[part]
         del held[0]
 
     last = start = [[Kept(number(1), 0, {})]] * len(beam.parts)
@@ -52,7 +52,7 @@ def run_beam(
             pairs = zip(beam.parts, last, strict=True)
             steps = [advance(part, kept, given, beam.keep, number) for part, kept in pairs]
             if possible := all(step.kept and step.total for step in steps):
-                totals[0, row] = [total_of([each.weight for each in kept]) for kept in last]
+                totals[0, row] = [total_of([each.weight for each in kept], number) for kept in last]
                 totals[1:, row] = [step.total for step in steps], [step.lost for step in steps]
                 held.append(last := [step.kept for step in steps])
             else:

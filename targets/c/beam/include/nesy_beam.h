@@ -52,6 +52,7 @@ static inline void nesy_begin_search(const nesy_beam *beam, nesy_search *search,
     search->listed.cells = search->paths.cells + room * search->paths.stride;
     search->listed.stride = key + (beam->lag ? beam->keep : 0u);
     search->paths.count = search->listed.count = 0;
+    search->paths.lightest = search->listed.lightest = NULL;
     search->paths.room = search->listed.room = room;
     search->paths.words = search->listed.words = beam->words;
     search->total = search->lost = nesy_float_of(0);

@@ -50,6 +50,7 @@ typedef struct {
 enum { NESY_LISTED_MASS, NESY_LISTED_NODE, NESY_LISTED_STATE };
 typedef struct {
     nesy_cell *cells;
+    nesy_cell *lightest; /* the first such entry, or null if that is not known */
     uint32_t count, room, words, stride;
 } nesy_list;
 
@@ -73,12 +74,19 @@ static inline float nesy_beam_times(float left, float right) {
     return nesy_float_of(product < NESY_BEAM_NEGLIGIBLE ? 0 : product);
 }
 
-static inline nesy_cell *nesy_lightest(const nesy_list *list) {
-    nesy_cell *lightest = list->cells, *const end = list->cells + list->count * list->stride;
-    for (nesy_cell *entry = list->cells; entry < end; entry += list->stride)
-        if (entry->bits < lightest->bits)
-            lightest = entry;
-    return lightest;
+/* Return the bits of the mass up to which offers are not worth a search of the list. */
+static inline uint32_t nesy_least_offer(nesy_list *list) {
+    if (list->count < list->room)
+        return 0;
+    if (!list->lightest) {
+        nesy_cell *lightest = list->cells, *const end = list->cells + list->count * list->stride;
+        for (nesy_cell *entry = list->cells; entry < end; entry += list->stride)
+            if (entry->bits < lightest->bits)
+                lightest = entry;
+        list->lightest = lightest;
+    }
+    return nesy_bits_of(
+        nesy_beam_times(list->lightest->number, nesy_float_of(NESY_BEAM_LEAST_OFFER)));
 }
 
 /* Add to an equal entry, or take the lightest one's place. Returns the mass that this loses. */
@@ -88,6 +96,8 @@ static float nesy_offer(nesy_list *list, uint32_t node, const uint32_t *state, f
     const uint32_t gains = NESY_LISTED_STATE + words;
     nesy_cell *entry = list->cells, *const end = entry + list->count * stride;
     float lost = nesy_float_of(0);
+    if (nesy_bits_of(mass) <= nesy_least_offer(list))
+        return mass;
     for (; entry < end; entry += stride) {
         if (entry[NESY_LISTED_STATE].bits != first || entry[NESY_LISTED_NODE].bits != node)
             continue;
@@ -100,7 +110,7 @@ static float nesy_offer(nesy_list *list, uint32_t node, const uint32_t *state, f
     if (entry == end) {
         if (list->count < list->room)
             list->count++;
-        else if ((entry = nesy_lightest(list))->bits >= nesy_bits_of(mass))
+        else if ((entry = list->lightest)->bits >= nesy_bits_of(mass))
             return mass;
         else
             lost = entry->number;
@@ -112,6 +122,8 @@ static float nesy_offer(nesy_list *list, uint32_t node, const uint32_t *state, f
         entry[NESY_LISTED_MASS].bits = 0;
     }
     entry->number = nesy_plus(entry->number, mass);
+    if (entry == list->lightest)
+        list->lightest = NULL;
     if (gains + source < stride)
         entry[gains + source].number = nesy_plus(entry[gains + source].number, gain);
     return lost;
@@ -123,6 +135,7 @@ static inline uint32_t nesy_take_earliest(nesy_list *paths, uint32_t *state, flo
     for (nesy_cell *entry = taken; entry <= last; entry += paths->stride)
         if (entry[NESY_LISTED_NODE].bits < taken[NESY_LISTED_NODE].bits)
             taken = entry;
+    paths->lightest = NULL;
     const uint32_t node = taken[NESY_LISTED_NODE].bits;
     for (uint32_t i = 0; i < paths->words; i++)
         state[i] = taken[NESY_LISTED_STATE + i].bits;
@@ -182,11 +195,9 @@ static void nesy_follow(const nesy_beam *beam, nesy_search *search, uint32_t end
                         float weight) {
     const uint32_t words = beam->words;
     const float one = nesy_float_of(NESY_FLOAT_ONE);
-    uint32_t begun[NESY_BEAM_MAX_WORDS], state[NESY_BEAM_MAX_WORDS], least = 0;
+    uint32_t begun[NESY_BEAM_MAX_WORDS], state[NESY_BEAM_MAX_WORDS];
     search->total = nesy_plus(search->total, nesy_beam_times(search->ahead[0].number, weight));
-    if (search->listed.count == search->listed.room)
-        least = nesy_bits_of(nesy_beam_times(nesy_lightest(&search->listed)->number,
-                                             nesy_float_of(NESY_BEAM_LEAST_OFFER)));
+    const uint32_t least = nesy_least_offer(&search->listed);
     begun[0] = state[0] = 0;
     for (uint32_t i = 1; i < words; i++)
         begun[i] = 0;

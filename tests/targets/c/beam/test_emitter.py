@@ -1,14 +1,13 @@
 """The C that keeps the likeliest states gives its model's bytes, whatever it is given."""
 
 import json
-import subprocess
 
 import numpy as np
 import pytest
 
 from tests.support.cli import sdk
 from tests.support.streams import UMBRELLA, records_of, write_stream
-from tinynesy import BuildOptions, Connection, build
+from tinynesy import Connection, build
 from tinynesy.sdk.build.sequences import replay
 
 pytestmark = pytest.mark.filterwarnings("ignore:the rules are not followed exactly")
@@ -25,24 +24,6 @@ at(D, N) :- prev(at(D, N)), not turn(D).
 lamp:0.9 :- prev(lamp). lamp:0.2 :- not prev(lamp).
 """
 INPUTS, OUTCOMES = ["click(*)", "alarm"], ["at(1,*)", "lamp", "turn(2)=false"]
-FUZZ = """\
-#include <stdlib.h>
-#include "nesy.h"
-int main(void) {
-    nesy_state *state = malloc(sizeof *state);
-    void *arena = aligned_alloc(16, (NESY_STEP_ARENA_BYTES + 15) / 16 * 16);
-    static nesy_input in;
-    static nesy_output out;
-    for (int round = 0; round < 300; round++) {
-        for (size_t i = 0; i < sizeof *state; i++)
-            ((unsigned char *)state)[i] = rand() % 4 < round % 5 ? rand() : i % 4 == 3 ? 0x3F : 0;
-        for (int step = 0; step < 3; step++)
-            round % 2 ? nesy_step(state, &in, &out, arena) : nesy_flush(state, &out, arena);
-    }
-    free(state), free(arena);
-    return 0;
-}
-"""
 
 
 def project(folder, lag, keep=6, model=(RULES, INPUTS, OUTCOMES)):
@@ -77,13 +58,3 @@ def test_the_harness_measures_what_is_dropped(tmp_path):
     (board,) = json.loads(text)["boards"].values()
     assert 0 < board["metrics"]["dropped"]["value"] < 1
     assert 0 < board["metrics"]["keep_changes"]["value"] < 1
-
-
-@pytest.mark.parametrize("fpu", [0, 1])
-def test_no_state_leads_out_of_bounds(tmp_path, fpu):
-    build(project(tmp_path, 2), "host", BuildOptions(compile=False), tmp_path / "out")
-    (tmp_path / "fuzz.c").write_text(FUZZ)
-    flags = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all", f"-DNESY_HAS_FPU={fpu}"]
-    sources = sorted((tmp_path / "out/src").glob("nesy*.c"))
-    subprocess.run(["gcc", *flags, "-Iout/src", "fuzz.c", *sources], cwd=tmp_path, check=True)
-    subprocess.run([tmp_path / "a.out"], check=True)

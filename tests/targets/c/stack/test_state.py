@@ -70,6 +70,17 @@ def test_no_state_takes_rules_with_a_lag_out_of_bounds(tmp_path, fpu):
     fuzz(write_stream_project(tmp_path), f"-DNESY_HAS_FPU={fpu}")
 
 
+@pytest.mark.filterwarnings("ignore:the rules are not followed exactly")
+@pytest.mark.parametrize("fpu", [0, 1])
+def test_no_state_takes_the_likeliest_states_out_of_bounds(tmp_path, fpu):
+    rules = (
+        UMBRELLA + "n(0) :- not prev(n(_)). n((N+1) \\ 9) :- prev(n(N)), drip. 0.5::n(3) :- wet."
+    )
+    toml = write_stream(tmp_path, rules, ["drip"], ["wet", "n(*)"], lag=2) / "nesy.toml"
+    toml.write_text(toml.read_text().replace("[stream]", "[stream]\nkeep = 3"))
+    fuzz(tmp_path, f"-DNESY_HAS_FPU={fpu}")
+
+
 def test_an_exported_library_resumes_only_its_own_sealed_and_undamaged_state(tmp_path):
     arguments = []
     for prefix, rules in (("one", UMBRELLA), ("two", UMBRELLA.replace("0.15", "0.16"))):
