@@ -5,9 +5,11 @@ from __future__ import annotations
 import functools
 import hashlib
 import json
+import shutil
 import sys
 from importlib import metadata
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from tinynesy.sdk.build.board import Board
 from tinynesy.sdk.build.folder import (
@@ -25,10 +27,13 @@ from tinynesy.sdk.build.target import Job, Product, Target
 from tinynesy.sdk.data.bundle import bundle
 from tinynesy.sdk.stack.model_files import MAX_MODEL_BYTES, MODEL_FOLDER
 from tinynesy.sdk.stack.project import Project, read_project
-from tinynesy.sdk.support.errors import InputError, show_notices
+from tinynesy.sdk.support.errors import FitError, InputError, show_notices
 from tinynesy.sdk.support.files import read_bytes
 from tinynesy.sdk.support.progress import progress
 from tinynesy.sdk.support.staging import exclusive, staged
+
+if TYPE_CHECKING:
+    from tinynesy.sdk.stack.stack import Stack
 
 
 def build(
@@ -85,15 +90,26 @@ def _make(
     from tinynesy.sdk.build.deployment import deploy
     from tinynesy.sdk.build.model_id import model_id
     from tinynesy.sdk.build.snapshot import write_snapshot
-    from tinynesy.sdk.stack.loading import assemble
+    from tinynesy.sdk.stack.loading import assemble, with_fewer_states
 
-    target = target_for(board)
-    stack = assemble(project)
+    def made(stack: Stack) -> tuple[Stack, Job, Product]:
+        target = target_for(board)
+        job = Job(deploy(stack, options, target.fabric), board, options, build_id, folder)
+        product = target.generate(job)
+        return stack, job, target.compile(job, product) if options.compile else product
+
+    try:
+        stack, job, product = made(assemble(project))
+    except FitError as error:
+        shutil.rmtree(folder)
+        folder.mkdir()
+        try:
+            if (smaller := with_fewer_states(project)) is None:
+                raise
+            stack, job, product = made(smaller)
+        except InputError:
+            raise error from None
     show_notices(stack.notices)
-    job = Job(deploy(stack, options, target.fabric), board, options, build_id, folder)
-    product = target.generate(job)
-    if options.compile:
-        product = target.compile(job, product)
     write_snapshot(stack, folder / MODEL_FOLDER)
     (folder / BOARD_FILE).write_bytes(board.path.read_bytes())
 

@@ -22,10 +22,13 @@ from tinynesy.sdk.stack.stage import Fields, Flow, array
 from tinynesy.sdk.stack.wiring import Wiring
 from tinynesy.sdk.support.errors import InputError, Notice
 
-KEEP, KEEP_WITH_LAG = 32, 16
-"""With a lag, the state holds a weight for each pair of kept states."""
 WIDER = 4
 """The host's reference keeps so many times as many, since it cannot keep all either."""
+
+
+def default_keep(lag: int) -> int:
+    """Return how many states to keep. With a lag, the state holds a weight for each pair."""
+    return 16 if lag else 32
 
 
 @dataclass(frozen=True)
@@ -100,6 +103,6 @@ def beam_stages(
         beam = read_beams(project.file(stream.beams))[name]
     else:
         observed, queries = lead.query.observed(lead.circuit), [entry.query for entry in entries]
-        keep = stream.keep or (KEEP_WITH_LAG if lag else KEEP)
+        keep = stream.keep or default_keep(lag)
         beam = lower_beam(relations, observed, queries, keep, lag)
     yield BeamStage(name, tuple(entries), wiring, beam)

@@ -21,7 +21,7 @@ from tinynesy.sdk.network.heads import (
 )
 from tinynesy.sdk.network.reader import read_tflite
 from tinynesy.sdk.stack import defaults
-from tinynesy.sdk.stack.beam_stage import BeamStage
+from tinynesy.sdk.stack.beam_stage import BeamStage, default_keep
 from tinynesy.sdk.stack.binding import bind, selector_of
 from tinynesy.sdk.stack.calibrated import check_calibration
 from tinynesy.sdk.stack.front_end_stage import with_front_ends
@@ -86,6 +86,17 @@ def assemble(
     project = defaults.with_evidence_keys(project, compiled.circuit, networks)
     project = defaults.with_inputs(project, compiled, networks)
     return _stack(project, networks, compiled, notices)
+
+
+def with_fewer_states(project: Project) -> Stack | None:
+    """Return a stack that keeps only the likeliest states, unless the project rules that out."""
+    if project.program:
+        project = defaults.with_stream(project, project.fitted_program())
+    if not (project.program and project.stream) or project.stream.keep:
+        return None
+    stream = project.stream.model_copy(update={"keep": default_keep(project.stream.lag)})
+    stack = assemble(project.with_keys(stream=stream))
+    return stack if any(isinstance(stage, BeamStage) for stage in stack.stages) else None
 
 
 def restore_stack(project: Project) -> Stack:

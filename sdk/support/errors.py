@@ -31,6 +31,10 @@ class InputError(NesyError):
     """A file or an argument is wrong, or past a limit."""
 
 
+class FitError(InputError):
+    """A model is too large for a board, or for any device."""
+
+
 class CheckError(NesyError):
     """The thing under test is at fault: a failed self-test, a firmware crash, a missed budget."""
 

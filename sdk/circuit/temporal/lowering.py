@@ -26,7 +26,7 @@ from tinynesy.sdk.circuit.temporal.phases import (
     forgets,
     lasting_steps,
 )
-from tinynesy.sdk.support.errors import InputError
+from tinynesy.sdk.support.errors import FitError, InputError
 
 MAX_TERMS = 500_000
 PHASE_WORDS, MAX_PHASE_WORDS = 20, 8192
@@ -66,7 +66,7 @@ def lower_filter(
     outcomes = (quotients[q, i] for q, query in enumerate(queries) for i in query.asked(circuit))
     made = Filter(lag, tuple(lowered), tuple(outcomes))
     if sum(tape.terms for tape in made.tapes) > MAX_TERMS:
-        raise InputError(
+        raise FitError(
             f"the rules need more than {MAX_TERMS:,} operations, which is the limit",
             hint="remember fewer atoms, or ask about fewer",
         )

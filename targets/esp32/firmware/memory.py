@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from tinynesy.sdk.support.errors import InputError
+from tinynesy.sdk.support.errors import FitError
 from tinynesy.sdk.support.files import MIB, show_bytes
 from tinynesy.targets.esp32.settings import Settings
 
@@ -119,7 +119,7 @@ def place(needs: Needs, settings: Settings, weights: str, dram: int | None = Non
 
 def refusal(
     title: str, need: str, available: int, parts: Mapping[str, int], hint: str, aside: str = ""
-) -> InputError:
+) -> FitError:
     wholes: Counter[str] = Counter()
     for name, size in parts.items():
         # A long table comes in pieces: NAME, NAME_4, NAME_8 and so on.
@@ -127,7 +127,7 @@ def refusal(
         wholes[whole if whole in parts else name] += size
     largest = wholes.most_common(3)
     listed = ", ".join(f"{name} ({show_bytes(size)})" for name, size in largest)
-    return InputError(
+    return FitError(
         f"{title}: {need}, {show_bytes(available)} is available{aside}",
         [f"largest: {listed}"] if largest else [],
         hint=hint,

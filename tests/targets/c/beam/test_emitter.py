@@ -7,7 +7,7 @@ import pytest
 
 from tests.support.cli import sdk
 from tests.support.streams import UMBRELLA, records_of, write_stream
-from tinynesy import Connection, build
+from tinynesy import BuildOptions, Connection, NesyWarning, build
 from tinynesy.sdk.build.sequences import replay
 
 pytestmark = pytest.mark.filterwarnings("ignore:the rules are not followed exactly")
@@ -58,3 +58,14 @@ def test_the_harness_measures_what_is_dropped(tmp_path):
     (board,) = json.loads(text)["boards"].values()
     assert 0 < board["metrics"]["dropped"]["value"] < 1
     assert 0 < board["metrics"]["keep_changes"]["value"] < 1
+
+
+def test_an_exact_filter_that_does_not_fit_the_board_gives_way(tmp_path):
+    rules = "0.5::a. n(0) :- not prev(n(_)). n((N+1) \\ 400) :- prev(n(N)), a.\n"
+    write_stream(tmp_path, rules + "n(N) :- prev(n(N)), not a.", ["a"], ["n(2)"], lag=100)
+    with pytest.warns(NesyWarning, match="the likeliest 16 are kept"):
+        built = build(tmp_path, "atom-m5", BuildOptions(compile=False), tmp_path / "out")
+    found = built.deployment.evaluate(records_of(built.stack, [1, 1, -1, 1]))["queries"]["now"]
+    assert found["probabilities"].ravel() == pytest.approx([0, 0, 0.5, 0.5])
+    exact = build(tmp_path, "host", BuildOptions(compile=False), tmp_path / "host")
+    assert exact.manifest.plans["now"].evaluator == "filter"
