@@ -23,12 +23,14 @@ import psutil
 
 from tinynesy.sdk.support.errors import InputError, NesyError, ToolError
 from tinynesy.sdk.support.files import MIB, show_bytes
-from tinynesy.sdk.support.progress import progress
+from tinynesy.sdk.support.progress import progress, still_working
 
 SECONDS = 60
 MEMORY_MIB = 2048
 
 _POLL_SECONDS = 0.05
+_QUIET_SECONDS = 5
+"""Of processor time, between two reports of what a long compilation is doing."""
 _PR_SET_PDEATHSIG = 1
 _OBJECTS_PER_COLLECTION = 200_000
 _STACK_BYTES = 255 * MIB  # Windows refuses 256.
@@ -105,7 +107,7 @@ def _watch(
     inherited: int,
     advance: Callable[[float], None],
 ) -> Any:
-    stage, spent = "reading", 0.0
+    stage, spent, told = "reading", 0.0, 0.0
     suspects: list[str] = []
     child = psutil.Process(pid)
     while True:
@@ -126,7 +128,11 @@ def _watch(
                     spent = sum(child.cpu_times()[:2])
         with suppress(psutil.NoSuchProcess):
             # Processor time, so that a busy machine refuses no more than an idle one.
-            if sum(child.cpu_times()[:2]) - spent > seconds:
+            used = sum(child.cpu_times()[:2])
+            if used - max(told, spent) > _QUIET_SECONDS:
+                told = used
+                still_working(f"{name}: {stage}, after {used:.0f} s")
+            if used - spent > seconds:
                 limit, variable = f"{seconds:g} s", "NESY_LOGIC_SECONDS"
             elif child.memory_info().rss - inherited > memory:
                 limit, variable = show_bytes(memory), "NESY_LOGIC_MEMORY_MIB"

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import TYPE_CHECKING
+
+from tinynesy.sdk.support.text import plain
 
 if TYPE_CHECKING:
     from rich.progress import Progress
@@ -32,6 +35,18 @@ def progress(description: str, total: float | None = None) -> Iterator[Callable[
             yield lambda steps: display.advance(task, steps)
         finally:
             display.remove_task(task)
+
+
+def still_working(text: str) -> None:
+    """Say what long work has come to. A terminal shows it on the newest bar, a log as a line."""
+    if (display := _display.get()) is None:
+        return
+    if display.disable:
+        print(plain(text), file=sys.stderr, flush=True)
+    else:
+        from rich.markup import escape
+
+        display.update(display.task_ids[-1], description=escape(text))
 
 
 @contextmanager
