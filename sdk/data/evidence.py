@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tinynesy.sdk.circuit.circuit import MISSING, Variable
+from tinynesy.sdk.circuit.inference import posteriors
 from tinynesy.sdk.circuit.observations import parse_state
 from tinynesy.sdk.data.columns import Column, Columns
 from tinynesy.sdk.data.labels import ambiguous_number
@@ -35,9 +36,27 @@ def truth_roles(stack: Stack) -> dict[str, Role]:
         return {}
     over_time = stack.project.has_rules_over_time
     inferred = wiring.unobserved(soft=over_time) - {entry.variable for entry in wiring.soft_inputs}
-    wanted = inferred if over_time else inferred & stack.asked
-    names = (wiring.circuit.variables[variable].name for variable in sorted(wanted))
+    names = (wiring.circuit.variables[variable].name for variable in sorted(inferred))
     return {name: Role("truth", name) for name in names}
+
+
+def informative_truths(stack: Stack, columns: Columns, records: Records) -> list[str]:
+    """Return the columns of variables that no query asks for, and that the inputs do not imply.
+
+    Leaving such a column out changes the answers. Over time, each step's is taken as a label.
+    """
+    if (wiring := stack.wiring) is None or stack.project.has_rules_over_time:
+        return []
+    if not (told := {v: own for v, own in truths(stack, columns).items() if v not in stack.asked}):
+        return []
+    circuit, found = wiring.circuit, []
+    states = wiring.outside_evidence(records)
+    log_p, given = posteriors(circuit, states)
+    for variable, own in told.items():
+        rows = np.flatnonzero((own != MISSING) & np.isfinite(log_p))
+        if (given[rows, circuit.first_indicator[variable] + own[rows]] < 1 - 1e-9).any():
+            found.append(circuit.variables[variable].name)
+    return found
 
 
 def store_inputs(

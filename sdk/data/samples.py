@@ -14,7 +14,13 @@ from numpy.typing import NDArray
 from tinynesy.sdk.circuit.circuit import MISSING
 from tinynesy.sdk.data.arrays import read_npy
 from tinynesy.sdk.data.columns import Column, Columns
-from tinynesy.sdk.data.evidence import input_roles, store_inputs, truth_roles, truths
+from tinynesy.sdk.data.evidence import (
+    informative_truths,
+    input_roles,
+    store_inputs,
+    truth_roles,
+    truths,
+)
 from tinynesy.sdk.data.labels import SETTING, ambiguous_number, class_indices
 from tinynesy.sdk.data.preprocessing import fitted_shape, store_tensors
 from tinynesy.sdk.data.recordings import read_steps
@@ -60,14 +66,24 @@ def read_samples(stack: Stack, path: str | Path | None = None, limit: int | None
         return Samples(records, None, False, path.name, digests=saved.digests())
     schema = schema_of(stack)
     columns = read_steps(schema, path, limit)
-    if answers := [role.name for role in columns.by_role if role.kind == "truth"]:
-        notice = Notice(
-            f"{path}: {', '.join(map(repr, answers))} is for the model to infer, so it is not "
-            "used as evidence; only calibration reads it",
-            schema.as_inputs(answers),
+    samples = from_columns(stack, columns, path.absolute().name)
+    if not (answers := [role.name for role in columns.by_role if role.kind == "truth"]):
+        return samples
+    # Arrays often come with others, whereas each column of a table was put there to be read.
+    if path.suffix.lower() != ".npz" and (
+        lost := informative_truths(stack, columns, samples.records)
+    ):
+        raise InputError(
+            f"{path}: '{lost[0]}' is a variable of the model, but not an outside input, and the "
+            "inputs do not imply it",
+            hint=schema.as_inputs(lost),
         )
-        columns = replace(columns, notices=(*columns.notices, notice))
-    return from_columns(stack, columns, path.absolute().name)
+    notice = Notice(
+        f"{path}: {', '.join(map(repr, answers))} is for the model to infer, so it is not "
+        "used as evidence; only calibration reads it",
+        schema.as_inputs(answers),
+    )
+    return replace(samples, notices=(*samples.notices, notice))
 
 
 def read_with_truths(stack: Stack, path: Path) -> tuple[Samples, dict[int, NDArray[np.int8]]]:

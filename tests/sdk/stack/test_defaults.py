@@ -66,6 +66,16 @@ def test_a_settled_atom_is_an_input_once_it_is_listed(tmp_path):
     assert [outside.name for outside in load_stack(tmp_path).outside_inputs] == ["lamp"]
 
 
+def test_a_column_of_a_settled_atom_is_left_out_only_if_that_changes_nothing(tmp_path):
+    files = {"r.lp": "0.3::a. 0.4::c. b :- a, c.", "d.csv": "a,c,b\n1,1,1\n0,?,0\n"}
+    built = build(write_files(tmp_path, files) / "r.lp", "host", output=tmp_path / "out")
+    found = [result["log_likelihood"] for result in run(built, tmp_path / "d.csv")]
+    assert found == pytest.approx(np.log([0.12, 0.7]), abs=1e-5)
+    write_files(tmp_path, {"d.csv": "a,c,b\n1,?,0\n"})
+    with pytest.raises(InputError, match=r'inputs = \["a", "c", "b"\]'):
+        run(built, tmp_path / "d.csv")
+
+
 def test_prev_reads_the_last_step_unless_the_program_defines_it(tmp_path):
     write_files(tmp_path, {"r.lp": LEAK + "query(wet).", "d.csv": "drip\n1\n1\n1\n0\n"})
     found = run(build(tmp_path / "r.lp", "host", output=tmp_path / "out"), tmp_path / "d.csv")
