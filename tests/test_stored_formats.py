@@ -4,13 +4,19 @@ import math
 import tarfile
 from pathlib import Path
 
+import numpy as np
 import pytest
+from scipy.special import softmax
 
 from tests.support.cli import sdk
 from tinynesy import BuildOptions, Connection, build, open_build, run
+from tinynesy.sdk.data.calibrated import calibrated_share
+from tinynesy.sdk.data.samples import read_samples
+from tinynesy.sdk.stack.fitted import is_untouched
 
 SAMPLES = Path(__file__).parent / "formats" / "v1"
 SECOND = SAMPLES.with_name("v2")
+THIRD = SAMPLES.with_name("v3")
 
 
 def unpack(samples, folder):
@@ -64,3 +70,25 @@ def test_a_second_version_build_folder_runs_and_passes_the_suite(board, tmp_path
     unpack(SECOND, tmp_path)
     check_steps(open_build(tmp_path / board))
     sdk("test", board, "--emulate", cwd=tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("board", "evaluator"), [("atom-s3", "filter"), ("esp32-c3-devkitm", "beam")]
+)
+def test_a_third_version_build_folder_runs_and_passes_the_suite(board, evaluator, tmp_path):
+    unpack(THIRD, tmp_path)
+    check_steps(built := open_build(tmp_path / board))
+    assert built.manifest.plans["wet"].evaluator == evaluator
+    sdk("test", board, "--emulate", cwd=tmp_path)
+
+
+def test_a_calibrated_project_builds_with_what_its_network_records(tmp_path):
+    project = THIRD / "calibrated"
+    built = build(project, "host", output=tmp_path / "out")
+    results = run(built, project / "test.npz")
+    found = [list(result["queries"]["posterior"]["probabilities"].values()) for result in results]
+    # The file records std = 2, and the prior that the rules state too.
+    expected = softmax(np.load(project / "test.npz")["images"] / 2, axis=1)
+    assert np.array(found) == pytest.approx(expected, abs=0.01)
+    assert calibrated_share(built.stack, read_samples(built.stack, project / "test.npz")) == 1
+    assert is_untouched(project / "fitted.lp")

@@ -63,9 +63,10 @@ def test_the_emulated_likelihood_is_rooted_and_within_1e_4_nats(stack, tmp_path)
     exact = reference(stack, records).answers
     with built.open(Connection(emulate=True)) as device:
         answers = device.run(records).outputs["queries"]
-    assert answers["likelihood"]["status"].tolist() == [0] * 20 + [1] * 4
-    likelihoods = answers["likelihood"]["log_probability"][:20]
-    assert likelihoods == pytest.approx(exact["likelihood"].log_probability[:20], abs=1e-4)
+    # The last four lack inputs, and get the marginal.
+    assert not answers["likelihood"]["status"].any()
+    likelihoods = answers["likelihood"]["log_probability"]
+    assert likelihoods == pytest.approx(exact["likelihood"].log_probability, abs=1e-4)
     assert answers["posterior"]["probabilities"] == pytest.approx(
         exact["posterior"].probabilities, abs=1e-5
     )
