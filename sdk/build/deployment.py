@@ -30,7 +30,7 @@ from tinynesy.sdk.support.errors import InputError
 class Deployment:
     stack: Stack
     stages: tuple[Stage, ...]
-    """The stack's own, as a device runs them."""
+    """The stack's own, as a device runs them, and then its decision."""
     exact_queries: bool = True
     """Whether the model gives the bytes of the queries too. A build of an earlier version rounds
     otherwise, and its answers are only held to float64."""
@@ -188,7 +188,8 @@ def _deployment(
             return DeployedFilter(**own, format=filter_format(stage))
         return plan(stage) if isinstance(stage, QueryStage) else stage
 
-    return Deployment(stack, tuple(map(deployed, stack.stages)))
+    decision = [stack.decision] if stack.decision else []
+    return Deployment(stack, (*map(deployed, stack.stages), *decision))
 
 
 def _asked_for(stack: Stack, entry: StackQuery, options: BuildOptions) -> tuple[str, str]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,7 @@ from tinynesy.sdk.build.folder import Build
 from tinynesy.sdk.build.sequences import replay
 from tinynesy.sdk.circuit.query import Status
 from tinynesy.sdk.data.samples import Samples, read_samples
+from tinynesy.sdk.stack.decision_stage import DECISION, DecisionStage
 from tinynesy.sdk.stack.stack import Stack
 from tinynesy.sdk.stack.stage import Flow
 from tinynesy.sdk.support.errors import show_notices
@@ -60,7 +62,23 @@ def run_samples(
 
 def decode(stack: Stack, outputs: Records) -> list[dict[str, Any]]:
     """Return a dictionary for each record. Keys that do not apply are left out."""
-    return [_decode(stack, output) for output in outputs]
+    results = [_decode(stack, output) for output in outputs]
+    if decision := stack.decision:
+        for row, stored in enumerate(outputs[DECISION]):
+            # A device decides a code at its last step, and the results say so at each.
+            steps = decision.steps if stored["status"] == Status.OK else 1
+            for result in results[max(0, row + 1 - steps) : row + 1]:
+                result |= _decided(decision, stored)
+    return results
+
+
+def _decided(decision: DecisionStage, stored: np.void) -> dict[str, Any]:
+    result = {"confidence": float(stored["confidence"]), "answered": bool(stored["answered"])}
+    if not stored["answered"]:
+        return result
+    pairs = zip(itertools.cycle(decision.labels.values()), stored["values"].tolist())
+    names = [labels[value] for labels, value in pairs]
+    return result | {"decision": names if decision.count > 1 else names[0]}
 
 
 def _decode(stack: Stack, output: np.void) -> dict[str, Any]:

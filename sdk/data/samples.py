@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from tinynesy.sdk.circuit.circuit import MISSING
 from tinynesy.sdk.data.arrays import read_npy
 from tinynesy.sdk.data.columns import Column, Columns
+from tinynesy.sdk.data.decision_labels import decision_roles, decision_truths, labels_are_decided
 from tinynesy.sdk.data.evidence import (
     informative_truths,
     input_roles,
@@ -48,6 +49,8 @@ class Samples:
     digests: NDArray[np.uint64] | None = None
     """Identifies each sample by its content in the file. None for seeded vectors."""
     notices: tuple[Notice, ...] = ()
+    truths: NDArray[np.int64] | None = None
+    """`[row, source]`: the right value of each source of the decision, or MISSING."""
 
 
 def seeded_samples(stack: Stack, count: int = SEEDED_COUNT) -> Samples:
@@ -110,7 +113,7 @@ def schema_of(stack: Stack) -> Schema:
         input_roles(stack),
         stack.classes,
         variables,
-        truths=truth_roles(stack),
+        truths=truth_roles(stack) | decision_roles(stack),
         listed=[variables[outside.variable] for outside in stack.outside_inputs],
         aliases={alias: source for alias, source in sorted(named) if uses[alias] == 1},
         has_state=stack.has_state,
@@ -154,12 +157,13 @@ def from_columns(stack: Stack, columns: Columns, source: str) -> Samples:
     labels, notices = None, columns.notices + store_tensors(stack, columns, source, records)
     if LABELS in columns.by_role and stack.classes:
         labels = _labels(stack, columns, source)
-    elif LABELS in columns.by_role:
+    elif LABELS in columns.by_role and not labels_are_decided(stack):
         hint = "in nesy.toml, give the network `classes`, or name a posterior query as `prediction`"
         notices += (Notice("the labels are ignored, since the model predicts no class", hint),)
     from_labels = store_inputs(stack, columns, labels, records)
     starts, digests = columns.starts(), columns.digests()
-    return Samples(records, labels, from_labels, source, starts, digests, notices)
+    decided = decision_truths(stack, columns, labels)
+    return Samples(records, labels, from_labels, source, starts, digests, notices, decided)
 
 
 def _labels(stack: Stack, columns: Columns, source: str) -> NDArray[np.int64] | None:

@@ -24,6 +24,7 @@ from tinynesy.sdk.stack import defaults
 from tinynesy.sdk.stack.beam_stage import BeamStage, default_keep
 from tinynesy.sdk.stack.binding import bind, selector_of
 from tinynesy.sdk.stack.calibrated import check_calibration
+from tinynesy.sdk.stack.deciding import with_decision
 from tinynesy.sdk.stack.front_end_stage import with_front_ends
 from tinynesy.sdk.stack.model_files import is_program
 from tinynesy.sdk.stack.network_stage import StackNetwork
@@ -76,7 +77,7 @@ def assemble(
     networks = _networks(project, read)
     notices = defaults.of_heads(networks)
     if not project.symbolic_file:
-        return _stack(project, networks, None, notices)
+        return with_decision(_stack(project, networks, None, notices))
     project, compiled = _compiled(project, networks, draft, notices)
     if "feeds" not in project.model_fields_set:
         project = defaults.with_feeds(project, compiled.circuit, networks, notices)
@@ -85,7 +86,7 @@ def assemble(
     networks = _networks(project, read)
     project = defaults.with_evidence_keys(project, compiled.circuit, networks)
     project = defaults.with_inputs(project, compiled, networks)
-    return _stack(project, networks, compiled, notices)
+    return with_decision(_stack(project, networks, compiled, notices))
 
 
 def with_fewer_states(project: Project) -> Stack | None:

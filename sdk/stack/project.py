@@ -112,6 +112,13 @@ class StreamSection(Section):
         return self.filters or self.beams
 
 
+class DecisionSection(Section):
+    of: OneOrMore[str] | None = Field(default=None, max_length=MAX_QUERIES)
+    steps: int | None = Field(default=None, ge=1, le=MAX_LAG + 1)
+    broken: float | None = Field(default=None, ge=0, le=0.5)
+    threshold: float | None = Field(default=None, ge=0, le=1)
+
+
 class FpgaSection(Section):
     networks: Annotated[Literal["processor", "fabric"], _ANY_CASE]
 
@@ -122,6 +129,10 @@ class CalibrationSection(Section):
     networks: str | None = None
     keys: str | None = None
     data: Annotated[str, Field(pattern="^[0-9a-f ]*$")] | None = None
+    risk: float | None = Field(default=None, gt=0, lt=1)
+    """The share of wrong answers that the decision's threshold was shown to bound."""
+    confidences: str | None = None
+    fitted: Annotated[str, Field(pattern="^[0-9a-f ]*$")] | None = None
 
 
 class NumberSection(Section):
@@ -146,6 +157,7 @@ class Project(Section):
     evidence: dict[str, Text] = {}
     queries: dict[Name, QuerySection] = Field(default={}, max_length=MAX_QUERIES)
     stream: StreamSection | None = None
+    decision: DecisionSection | None = None
     fpga: FpgaSection | None = None
     data: DataSection = DataSection()
     calibration: CalibrationSection | None = None

@@ -10,12 +10,13 @@ from typing import Any
 import numpy as np
 
 from tinynesy.sdk.circuit.circuit import Circuit
+from tinynesy.sdk.stack.decision_stage import DecisionStage, NetworkDecision, RulesDecision
 from tinynesy.sdk.stack.front_end_stage import FrontEndStage
 from tinynesy.sdk.stack.network_stage import StackNetwork
 from tinynesy.sdk.stack.project import Project
 from tinynesy.sdk.stack.query_stage import StackQuery
 from tinynesy.sdk.stack.stage import FieldPath, Stage, layout
-from tinynesy.sdk.stack.wiring import OutsideInput, Wiring
+from tinynesy.sdk.stack.wiring import Feed, OutsideInput, Wiring
 from tinynesy.sdk.support.errors import Notice
 
 
@@ -89,6 +90,30 @@ class Stack:
         return self.predictor if self.predictor in self.queries else next(matching, None)
 
     @cached_property
+    def decision(self) -> DecisionStage | None:
+        """The stage that a device runs after all the others, on the answers as it has them."""
+        section = self.project.decision
+        if not (section and section.of):
+            return None
+        threshold = section.threshold or 0.0
+        if self.wiring is None or section.of[0] in self.networks:
+            return NetworkDecision(threshold, tuple(self.networks[name] for name in section.of))
+        return RulesDecision(
+            threshold,
+            tuple(self.queries[name] for name in section.of),
+            self.wiring,
+            section.broken or 0.0,
+            section.steps or 1,
+            max(stage.delays.get(("queries", section.of[0]), 0) for stage in self.stages),
+            self.project.has_rules_over_time,
+        )
+
+    def feed_of(self, query: str) -> Feed | None:
+        """Return the feed whose alternatives are just a posterior's outcomes."""
+        outcomes, feeds = set(self.queries[query].query.outcomes), self.wiring and self.wiring.feeds
+        return next((f for f in feeds or () if f.exclusive and set(f.outcomes) == outcomes), None)
+
+    @cached_property
     def input_dtype(self) -> np.dtype[np.void]:
         """Windows come last, so that an application that pushes its samples can leave them off."""
         stages = sorted(self.stages, key=lambda stage: stage.part == "front_end")
@@ -101,7 +126,8 @@ class Stack:
 
     @property
     def delays(self) -> dict[FieldPath, int]:
-        return {path: steps for stage in self.stages for path, steps in stage.delays.items()}
+        stages = [*self.stages, self.decision] if self.decision else self.stages
+        return {path: steps for stage in stages for path, steps in stage.delays.items()}
 
     @property
     def lag(self) -> int:

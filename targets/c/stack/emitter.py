@@ -16,6 +16,7 @@ from tinynesy.sdk.stack.stage import Fields, array, layout
 from tinynesy.targets.c.code import ARENA_ALIGNMENT, Code, c_comment, c_string
 from tinynesy.targets.c.network.kernels import PORTABLE, KernelSet
 from tinynesy.targets.c.stack import (  # noqa: F401  (they register)
+    decision_stage,
     filter_stage,
     front_end_stage,
     network_stage,
@@ -66,6 +67,7 @@ def emit_stack(deployment: Deployment, prefix: str, kernels: KernelSet = PORTABL
         "headers": list(emission.units),
         "stages": [code for _, code in stages],
         "rules": [code for stage, code in stages if stage.part == "circuit"],
+        "rules_decide": stack.decision and stack.decision.part == "circuit",
         "steps": len(emission.steps),
         "network_steps": sum(step.part != "circuit" for step in emission.steps),
         "lag": stack.lag,

@@ -1,0 +1,219 @@
+"""The project's decision as the last stage: its values, their confidence, and "don't know"."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tinynesy.sdk.circuit import inference
+from tinynesy.sdk.circuit.circuit import MISSING
+from tinynesy.sdk.circuit.query import Status
+from tinynesy.sdk.stack.network_stage import StackNetwork
+from tinynesy.sdk.stack.query_stage import StackQuery
+from tinynesy.sdk.stack.stage import FieldPath, Fields, Flow, Records, Stage, array
+from tinynesy.sdk.stack.wiring import Feed, Wiring, real_values
+
+DECISION = "decision"
+"""The member of the output record, and of the state."""
+LEAST_JOINT = 2.0**-7
+"""Several values whose bound is no higher may, within rounding, contradict each other."""
+LEAST_SCORE = 2.0**-9
+"""What a network's probability of 0 stands for."""
+
+REACH, KNOTS_PER_UNIT, KNOT_BITS, CURVE_BITS = 16, 4, 8, 24
+_KNOTS = np.arange(-REACH * KNOTS_PER_UNIT, REACH * KNOTS_PER_UNIT + 2) / KNOTS_PER_UNIT
+LOGISTIC = np.rint(2**CURVE_BITS / (1 + np.exp(-_KNOTS))).astype(np.uint32)
+"""The logistic function from -REACH to REACH. Lines between its knots are within 0.001 of it."""
+
+
+@dataclass(frozen=True)
+class DecisionStage(Stage):
+    """Takes the likeliest value of each source. A confidence of 0 means that there is no answer."""
+
+    threshold: float
+
+    @property
+    def labels(self) -> dict[str, tuple[str, ...]]:
+        """The names of the values that each network or query can give."""
+        raise NotImplementedError
+
+    @property
+    def steps(self) -> int:
+        """How many steps one decision is about."""
+        return 1
+
+    @property
+    def count(self) -> int:
+        return self.steps * len(self.labels)
+
+    @property
+    def least_answered(self) -> np.float32:
+        return max(np.float32(self.threshold), np.finfo(np.float32).tiny)
+
+    @property
+    def least_joint(self) -> float:
+        return LEAST_JOINT if self.count > 1 else 0.0
+
+    @property
+    def output_fields(self) -> Fields:
+        return {
+            (DECISION, "status"): array(np.int32),
+            (DECISION, "answered"): array(np.int32),
+            (DECISION, "confidence"): array(np.float32),
+            (DECISION, "values"): array(np.int32, self.count),
+        }
+
+    def _store(self, outputs: Records, rows: Any, values: Any, confidence: Any) -> None:
+        stored = outputs[DECISION]
+        stored["values"][rows], stored["confidence"][rows] = values, confidence
+        stored["answered"][rows] = confidence >= self.least_answered
+
+
+@dataclass(frozen=True)
+class NetworkDecision(DecisionStage):
+    """The networks' own predictions. Each errs by itself, so their probabilities multiply."""
+
+    part = "network"
+
+    networks: tuple[StackNetwork, ...]
+
+    @property
+    def labels(self) -> dict[str, tuple[str, ...]]:
+        return {network.name: network.classes for network in self.networks}
+
+    def evaluate(self, flow: Flow) -> None:
+        values, confidence = [], np.ones(len(flow.outputs), np.float32)
+        for network in self.networks:
+            stored = flow.outputs["networks"][network.name]
+            scores = real_values(stored["output0"], network.outputs[0])
+            scores = scores if scores.shape[1] > 1 else np.hstack([1 - scores, scores])
+            values.append(stored["prediction"])
+            own = scores[np.arange(len(scores)), stored["prediction"]]
+            confidence *= np.fmin(np.fmax(own, np.float32(LEAST_SCORE)), np.float32(1))
+        self._store(flow.outputs, slice(None), np.column_stack(values), confidence)
+
+
+@dataclass(frozen=True)
+class RulesDecision(DecisionStage):
+    """The best outcomes of some posteriors, at one step or at all the steps of a code.
+
+    They hold together with at least 1 less the sum of their doubts (Boole's inequality). Where that
+    is above 0, some world of the rules has them all. It is multiplied by the probability that the
+    rules hold at all, against a world in which the evidence is whatever it likes.
+    """
+
+    part = "circuit"
+
+    entries: tuple[StackQuery, ...]
+    wiring: Wiring
+    broken: float
+    length: int
+    lag: int
+    over_time: bool
+
+    @property
+    def labels(self) -> dict[str, tuple[str, ...]]:
+        return {entry.name: entry.labels for entry in self.entries}
+
+    @property
+    def steps(self) -> int:
+        return self.length
+
+    @property
+    def delays(self) -> Mapping[FieldPath, int]:
+        return {(DECISION,): self.lag} if self.lag else {}
+
+    @property
+    def state_fields(self) -> Fields:
+        """A code so far."""
+        fields = {
+            (DECISION, "place"): array(np.uint32),
+            (DECISION, "status"): array(np.int32),
+            (DECISION, "joint"): array(np.float32),
+            (DECISION, "log_probability"): array(np.float32),
+            (DECISION, "values"): array(np.int32, self.count),
+        }
+        return fields if self.steps > 1 else {}
+
+    @property
+    def even_odds(self) -> np.float32:
+        """The log probability of the evidence at which the rules are as likely broken as not."""
+        free = _log_without_rules(self.wiring, self.entries[0].soft_feeds, self.over_time)
+        return np.float32(self.steps * free + math.log(self.broken / (1 - self.broken)))
+
+    def evaluate(self, flow: Flow) -> None:
+        answers = [flow.outputs["queries"][entry.name] for entry in self.entries]
+        status = _first_fault(np.column_stack([answer["status"] for answer in answers]))
+        if self.steps > 1:
+            status = self._code_statuses(status, flow)
+        flow.outputs[DECISION]["status"] = status
+        (last,) = (status == Status.OK).nonzero()
+        places = [last - back for back in reversed(range(self.steps))]
+        values = [answer["best"][rows] for rows in places for answer in answers]
+        joint, *others = (
+            answer["probabilities"][rows, answer["best"][rows]]
+            for rows in places
+            for answer in answers
+        )
+        for probability in others:
+            joint = joint - (1 - probability)
+        confidence = np.where(joint > self.least_joint, joint, np.float32(0))
+        if self.broken:
+            logs = np.cumsum([answers[0]["log_probability"][rows] for rows in places], axis=0)[-1]
+            confidence *= logistic(logs - self.even_odds)
+        self._store(flow.outputs, last, np.column_stack(values), confidence)
+
+    def _code_statuses(self, status: NDArray[np.int32], flow: Flow) -> NDArray[np.int32]:
+        """A code is PENDING until its last step. It ends early where the rules start afresh."""
+        codes = np.full(len(status), Status.PENDING, np.int32)
+        for rows in flow.sequences:
+            start = rows.start
+            for row in range(rows.start, rows.stop):
+                if status[row] == Status.IMPOSSIBLE or row + 1 - start == self.steps:
+                    codes[row], start = _first_fault(status[None, start : row + 1])[0], row + 1
+        return codes
+
+
+def logistic(log_odds: NDArray[np.float32]) -> NDArray[np.float32]:
+    """Return the probability with these log odds, in integers, as a device works it out."""
+    scaled = np.clip(log_odds, -REACH, REACH) * np.float32(KNOTS_PER_UNIT << KNOT_BITS)
+    knot, part = np.divmod(
+        scaled.astype(np.int64) + (REACH * KNOTS_PER_UNIT << KNOT_BITS), 1 << KNOT_BITS
+    )
+    low, high = LOGISTIC[knot].astype(np.int64), LOGISTIC[knot + 1].astype(np.int64)
+    curve = low + ((high - low) * part >> KNOT_BITS)
+    return np.asarray(curve.astype(np.float32) * np.float32(2.0**-CURVE_BITS))
+
+
+def _first_fault(statuses: NDArray[np.int32]) -> NDArray[np.int32]:
+    return np.asarray(statuses[np.arange(len(statuses)), (statuses != Status.OK).argmax(axis=1)])
+
+
+def _log_without_rules(wiring: Wiring, soft_feeds: bool, over_time: bool) -> float:
+    """Return the log probability of a step's evidence, if no rule ties its parts together."""
+    circuit = wiring.circuit
+    given = [entry.variable for entry in (*wiring.inputs, *wiring.soft_inputs)]
+    fixed, log = np.flatnonzero(wiring.fixed != MISSING).tolist(), 0.0
+    if over_time:
+        given += fixed
+    elif fixed:
+        log = float(inference.log_probability(circuit, wiring.fixed[None])[0])
+    log -= sum(math.log(len(circuit.variables[variable].states)) for variable in given)
+    return log + sum(_log_of_feed(feed, soft_feeds) for feed in wiring.feeds)
+
+
+def _log_of_feed(feed: Feed, soft: bool) -> float:
+    """The mean for a network that is sure, and whose classes are as common as in its training."""
+    size = len(feed.states)
+    if not (soft and feed.prior):
+        return -math.log(size) if feed.exclusive else -size * math.log(2)
+    prior = np.array(feed.prior)
+    if feed.exclusive:
+        return math.log((prior / prior.sum()) ** 2 @ feed.factors[:, 1])
+    both = np.column_stack([1 - prior, prior])
+    return float(np.log((both**2 * feed.factors).sum(axis=1)).sum())
