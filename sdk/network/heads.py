@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Literal, TypeAlias
 
 import numpy as np
@@ -18,6 +18,22 @@ Activation: TypeAlias = Literal["softmax", "sigmoid", "none"]
 
 _BYTES = np.arange(256).astype(np.int8)
 """In the order of a `Lookup`'s table."""
+
+
+_KEEP_ORDER = ("QUANTIZE", "DEQUANTIZE", "RESHAPE")
+
+
+@dataclass(frozen=True)
+class Logits:
+    """The int8 values behind one softmax, or behind some sigmoids."""
+
+    tensor: int
+    offset: int
+    size: int
+    softmax: bool
+    step: float
+    """In nats."""
+    zero_point: int
 
 
 def _writer(network: Network, index: int) -> Layer | None:
@@ -55,6 +71,50 @@ def ends_in(network: Network, index: int, *operators: str) -> bool:
         return layer is not None
     moves = isinstance(layer, Rearrange) or layer.operator in ("QUANTIZE", "DEQUANTIZE")
     return moves and all(ends_in(network, source, *operators) for source in layer.inputs)
+
+
+def _last_layers(network: Network, index: int) -> list[Layer | None]:
+    """Return the layers whose results a tensor holds end to end, changes of type aside."""
+    layer = _writer(network, index)
+    is_row = max(network.tensors[index].shape, default=1) == network.tensors[index].size
+    if layer and (layer.operator in _KEEP_ORDER or (layer.operator == "CONCATENATION" and is_row)):
+        return [last for source in layer.inputs for last in _last_layers(network, source)]
+    return [layer]
+
+
+def softmax_sizes(network: Network, index: int) -> list[int]:
+    """Return the sizes of the softmaxes that a tensor holds end to end, if that is all it holds."""
+    sizes = []
+    for layer in _last_layers(network, index):
+        if not isinstance(layer, Softmax):
+            return []
+        sizes += [layer.depth] * layer.rows
+    return sizes
+
+
+def logits_of(network: Network, index: int) -> list[Logits]:
+    """Return the logits behind a tensor, in its order, if it is all softmaxes or all sigmoids."""
+    found = []
+    for layer in _last_layers(network, index):
+        if layer is None or (source := network.tensors[layer.inputs[0]]).dtype != np.int8:
+            return []
+        if isinstance(layer, Softmax) and layer.operator == "SOFTMAX":
+            found += [
+                Logits(layer.inputs[0], start, layer.depth, True, layer.beta * source.scale, 0)
+                for start in range(0, source.size, layer.depth)
+            ]
+        elif isinstance(layer, Lookup) and _is_sigmoid(layer, source):
+            at = layer.inputs[0]
+            found.append(Logits(at, 0, source.size, False, source.scale, source.zero_point))
+        else:
+            return []
+    return found if len({each.softmax for each in found}) == 1 else []
+
+
+def _is_sigmoid(layer: Lookup, source: Tensor) -> bool:
+    """An added sigmoid's table may have taken in the function before it."""
+    steps = 128 * np.tanh(_reals(_BYTES, source) / 2)
+    return layer.operator == "LOGISTIC" and np.allclose(layer.table, steps, rtol=0, atol=2)
 
 
 def with_activations(network: Network, activations: Sequence[Activation]) -> Network:

@@ -334,6 +334,8 @@ class Softmax(Layer):
     depth: int
     exponentials: NDArray[np.int32]
     """By distance below the row's maximum, with 31 fraction bits. Past the end they are 0."""
+    beta: float = 1.0
+    """What the input is multiplied by. The table has it already."""
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

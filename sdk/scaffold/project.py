@@ -163,8 +163,8 @@ def _write_down(content: dict[str, Any], stack: Stack) -> None:
     content |= project.model_dump(include={"inputs", "numbers", "stream"}, exclude_none=True)
     for name, section in project.networks.items():
         content["networks"][name] |= section.model_dump(include={"activation"}, exclude_none=True)
-    # A prior comes from the network's file, and would go stale here.
-    left_out = {"network", "prior"}
+    # A prior and logits come from the network's file, and would go stale here.
+    left_out = {"network", "prior", "logits"}
     content["feeds"] = [
         f.model_dump(exclude_defaults=True, exclude=left_out) for f in project.feeds
     ]

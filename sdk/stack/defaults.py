@@ -19,9 +19,9 @@ from tinynesy.sdk.circuit.circuit import Circuit, Variable
 from tinynesy.sdk.circuit.inference import no_evidence, posteriors
 from tinynesy.sdk.circuit.one_of import at_least_one, indicators
 from tinynesy.sdk.logic.results import ProgramCircuit
-from tinynesy.sdk.network.heads import Activation
+from tinynesy.sdk.network.heads import Activation, softmax_sizes
 from tinynesy.sdk.stack.binding import bind, selector_of
-from tinynesy.sdk.stack.feeds import fed_network, softmax_sizes
+from tinynesy.sdk.stack.feeds import fed_network, has_logits
 from tinynesy.sdk.stack.matching import families, named_after
 from tinynesy.sdk.stack.network_stage import StackNetwork
 from tinynesy.sdk.stack.project import (
@@ -168,8 +168,11 @@ def with_activations(
 
 
 def with_evidence_keys(project: Project, circuit: Circuit, networks: Networks) -> Project:
-    """Say of each feed whether its values are alternatives, when one holds, and their prior."""
+    """Say of each feed whether its values are alternatives, when one holds, their prior, and
+    whether its soft evidence comes from their logits.
+    """
     sections = list(project.feeds)
+    is_soft = any(takes_soft_feeds(project, section) for section in project.queries.values())
     for index, section in enumerate(sections):
         network = fed_network(project, index, networks).network
         if section.exclusive is None and softmax_sizes(network, network.outputs[section.output]):
@@ -190,7 +193,10 @@ def with_evidence_keys(project: Project, circuit: Circuit, networks: Networks) -
             and has_own_prior(project, circuit, replace(feed, exclusive=exclusive))
         ):
             keys["prior"] = list(trained)
-        sections[feed.table] = section.model_copy(update=keys)
+        section = section.model_copy(update=keys)
+        if is_soft and section.logits is None and has_logits(part, section):
+            section = section.model_copy(update={"logits": True})
+        sections[feed.table] = section
     return project.with_keys(feeds=sections)
 
 

@@ -8,14 +8,12 @@ from dataclasses import replace
 from tinynesy.sdk.circuit.circuit import Circuit
 from tinynesy.sdk.circuit.one_of import at_most_one
 from tinynesy.sdk.network.graph import Network
-from tinynesy.sdk.network.layers import Softmax
+from tinynesy.sdk.network.heads import logits_of, softmax_sizes
 from tinynesy.sdk.stack.network_stage import StackNetwork
 from tinynesy.sdk.stack.project import FeedSection, Project
 from tinynesy.sdk.stack.selection import Selector
-from tinynesy.sdk.stack.wiring import Feed
+from tinynesy.sdk.stack.wiring import FedLogits, Feed
 from tinynesy.sdk.support.errors import InputError, suggest
-
-_KEEP_ORDER = ("QUANTIZE", "DEQUANTIZE", "RESHAPE")
 
 
 def bind_feed(
@@ -63,20 +61,59 @@ def bind_feed(
             tuple(section.prior[own]) if section.prior else None,
             start,
             index,
+            tuple(_fed_logits(part, section.output, own)) if section.logits else (),
         )
         start += size
 
 
-def softmax_sizes(network: Network, index: int) -> list[int]:
-    """Return the sizes of the softmaxes that a tensor holds end to end, if that is all it holds."""
-    layer = next((layer for layer in network.layers if layer.output == index), None)
-    if isinstance(layer, Softmax):
-        return [layer.depth] * layer.rows
-    is_row = max(network.tensors[index].shape, default=1) == network.tensors[index].size
-    if layer and (layer.operator in _KEEP_ORDER or (layer.operator == "CONCATENATION" and is_row)):
-        parts = [softmax_sizes(network, source) for source in layer.inputs]
-        return [size for sizes in parts for size in sizes] if all(parts) else []
-    return []
+def with_logits(project: Project, networks: Mapping[str, StackNetwork]) -> dict[str, StackNetwork]:
+    """Let the networks hand out the logits that feeds read. Those of one file stay one object."""
+    read: dict[Network, set[int]] = {}
+    for index, section in enumerate(project.feeds):
+        if section.logits:
+            part = fed_network(project, index, networks)
+            if not has_logits(part, section):
+                raise InputError(
+                    f"{project.path}: feeds.{index}.logits needs an output that ends in sigmoids, "
+                    "or in a softmax whose values are exclusive",
+                    hint="leave the key out",
+                )
+            read.setdefault(part.network, set()).add(section.output)
+    extended = {}
+    for network, outputs in read.items():
+        behind = (
+            each.tensor
+            for at in sorted(outputs)
+            for each in logits_of(network, network.outputs[at])
+        )
+        added = (tensor for tensor in dict.fromkeys(behind) if tensor not in network.outputs)
+        extended[network] = replace(network, outputs=(*network.outputs, *added))
+    return {
+        name: replace(
+            part,
+            network=extended[part.network],
+            with_logits=tuple(sorted(read[part.network])),
+            logit_tensors=len(extended[part.network].outputs) - len(part.network.outputs),
+        )
+        if part.network in read
+        else part
+        for name, part in networks.items()
+    }
+
+
+def has_logits(part: StackNetwork, section: FeedSection) -> bool:
+    """A softmax's logits weigh alternatives, and say nothing of each value on its own."""
+    logits = logits_of(part.network, part.network.outputs[section.output])
+    return bool(logits) and (bool(section.exclusive) or not logits[0].softmax)
+
+
+def _fed_logits(part: StackNetwork, output: int, own: slice) -> Iterator[FedLogits]:
+    start, handed_out = 0, output in part.with_logits
+    for logits in logits_of(part.network, part.network.outputs[output]) if handed_out else ():
+        if own.start <= start < own.stop:
+            member = part.output_names[part.network.outputs.index(logits.tensor)]
+            yield FedLogits(logits, member, start - own.start)
+        start += logits.size
 
 
 def fed_network(project: Project, index: int, networks: Mapping[str, StackNetwork]) -> StackNetwork:

@@ -25,6 +25,7 @@ from tinynesy.sdk.stack.beam_stage import BeamStage, default_keep
 from tinynesy.sdk.stack.binding import bind, selector_of
 from tinynesy.sdk.stack.calibrated import check_calibration
 from tinynesy.sdk.stack.deciding import with_decision
+from tinynesy.sdk.stack.feeds import with_logits
 from tinynesy.sdk.stack.front_end_stage import with_front_ends
 from tinynesy.sdk.stack.model_files import is_program
 from tinynesy.sdk.stack.network_stage import StackNetwork
@@ -112,6 +113,7 @@ def _stack(
     compiled: ProgramCircuit | None,
     notices: list[Notice],
 ) -> Stack:
+    networks = with_logits(project, networks)
     stages = with_front_ends(str(project.path), networks.values())
     wiring = None
     queries: dict[str, StackQuery] = {}

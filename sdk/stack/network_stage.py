@@ -14,7 +14,7 @@ from tinynesy.sdk.network.graph import Network, Tensor
 from tinynesy.sdk.network.memory import aligned
 from tinynesy.sdk.network.reference import evaluate, trace
 from tinynesy.sdk.stack.stage import Fields, Flow, Stage, array, at
-from tinynesy.sdk.stack.wiring import real_values
+from tinynesy.sdk.stack.wiring import checksums, real_values
 from tinynesy.sdk.support.progress import progress
 
 
@@ -33,6 +33,10 @@ class StackNetwork(Stage):
     std: tuple[float, ...] | None
     front_end: FrontEnd | None = None
     """Fills the first input, in a stage of its own."""
+    with_logits: tuple[int, ...] = ()
+    """The outputs whose logits it hands out too."""
+    logit_tensors: int = 0
+    """So many of `network.outputs`, at the end, are there only for that."""
 
     @property
     def inputs(self) -> list[Tensor]:
@@ -40,7 +44,14 @@ class StackNetwork(Stage):
 
     @property
     def outputs(self) -> list[Tensor]:
-        return [self.network.tensors[index] for index in self.network.outputs]
+        own = self.network.outputs[: -self.logit_tensors or None]
+        return [self.network.tensors[index] for index in own]
+
+    @property
+    def output_names(self) -> list[str]:
+        """The member of the output record for each of `network.outputs`."""
+        names = [f"output{index}" for index in range(len(self.outputs))]
+        return names + [f"logits{index}" for index in range(self.logit_tensors)]
 
     @property
     def element_names(self) -> tuple[str, ...]:
@@ -85,13 +96,17 @@ class StackNetwork(Stage):
 
     @property
     def input_fields(self) -> Fields:
-        fields = list(self._tensor_fields("input", self.inputs).items())
+        fields = list(self._input_tensors().items())
         return dict(fields[1:] if self.front_end else fields)
 
     @property
     def output_fields(self) -> Fields:
-        prediction: Fields = {("networks", self.name, "prediction"): array(np.int32)}
-        return {**prediction, **self._tensor_fields("output", self.outputs)}
+        fields = {"prediction": array(np.int32)}
+        for name, index in zip(self.output_names, self.network.outputs, strict=True):
+            tensor = self.network.tensors[index]
+            fields[name] = array(tensor.dtype, tensor.size)
+        fields |= {f"checksum{output}": array(np.uint32) for output in self.with_logits}
+        return {("networks", self.name, name): kind for name, kind in fields.items()}
 
     @property
     def state_fields(self) -> Fields:
@@ -100,7 +115,7 @@ class StackNetwork(Stage):
         return {("networks", self.name): array(np.uint32, words)} if words else {}
 
     def evaluate(self, flow: Flow) -> None:
-        paths = self._tensor_fields("input", self.inputs)
+        paths = self._input_tensors()
         rows = (flow.passed[p] if p in flow.passed else at(flow.inputs, p) for p in paths)
         given = [
             values.reshape(len(flow.inputs), *tensor.shape)
@@ -111,12 +126,15 @@ class StackNetwork(Stage):
                 flow.traces[self.part, self.name, index] = values
         stored = flow.outputs["networks"][self.name]
         with progress(f"Evaluating {self.name}", len(stored)) as advance:
-            for index, result in enumerate(evaluate(self.network, given, flow.starts, advance)):
-                stored[f"output{index}"] = result.reshape(stored[f"output{index}"].shape)
+            results = evaluate(self.network, given, flow.starts, advance)
+            for name, result in zip(self.output_names, results, strict=True):
+                stored[name] = result.reshape(stored[name].shape)
+        for output in self.with_logits:
+            stored[f"checksum{output}"] = checksums(stored[f"output{output}"])
         stored["prediction"] = self.class_scores(stored["output0"]).argmax(axis=1)
 
-    def _tensor_fields(self, stem: str, tensors: list[Tensor]) -> Fields:
+    def _input_tensors(self) -> Fields:
         return {
-            ("networks", self.name, f"{stem}{index}"): array(tensor.dtype, tensor.size)
-            for index, tensor in enumerate(tensors)
+            ("networks", self.name, f"input{index}"): array(tensor.dtype, tensor.size)
+            for index, tensor in enumerate(self.inputs)
         }

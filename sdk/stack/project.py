@@ -26,8 +26,7 @@ from tinynesy.sdk.support.errors import InputError
 FORMAT_VERSION = 1
 MAX_NETWORKS = 32
 MAX_QUERIES = 64
-# With these, the least soft evidence is still the 2^-48 that a filter needs.
-MAX_WEIGHT, LEAST_PRIOR = 2, 1e-4
+MAX_WEIGHT, LEAST_PRIOR = 16, 1e-4
 MAX_NUMBERS = 256
 MAX_LAG = 256
 MAX_KEEP = 1024
@@ -64,6 +63,7 @@ class FeedSection(Section):
     variables: OneOrMore[str]
     exclusive: bool | None = None
     threshold: float | None = None
+    logits: bool | None = None
     weight: float | None = Field(default=None, gt=0, le=MAX_WEIGHT)
     prior: OneOrMore[Annotated[float, Field(ge=LEAST_PRIOR, le=1 - LEAST_PRIOR)]] | None = None
 
@@ -102,6 +102,7 @@ class StreamSection(Section):
     lag: int = Field(default=0, ge=0, le=MAX_LAG)
     period: float | None = Field(default=None, gt=0)
     keep: int | None = Field(default=None, ge=1, le=MAX_KEEP)
+    restart: bool | None = None
     filters: FileName | None = None
     """In a build's own copy, the program as it was compiled."""
     beams: FileName | None = None

@@ -14,11 +14,33 @@ from tinynesy.sdk.circuit import inference
 from tinynesy.sdk.circuit.circuit import MISSING, Circuit, States
 from tinynesy.sdk.logic.numbers import Comparison, Number
 from tinynesy.sdk.network.graph import Tensor
+from tinynesy.sdk.network.heads import Logits
 from tinynesy.sdk.stack.stage import Fields, Records, array
 
 POWER_STEPS = 256
 LEAST_SOFT_INPUT = 2.0**-48
 """A smaller probability that is not 0 counts as this."""
+LEAST_ODDS = 2.0**-20
+"""No logit counts for less than this against the best, so that the rules can overrule a network,
+and so that the product of two is still a plain float on a device."""
+LEAST_POWER, LEAST_FACTOR = 2.0**-96, 2.0**-27
+"""Their product is a normal float32, whatever the weight."""
+CHECKSUM_FACTOR = 16777619
+
+
+@dataclass(frozen=True)
+class FedLogits:
+    logits: Logits
+    member: str
+    """Where the network's output record holds their tensor."""
+    first: int
+    """The first of the feed's elements that they are behind."""
+
+    def odds(self, weight: float) -> NDArray[np.float32]:
+        """A class's evidence against the best one's, by their logits' distance, to the floor."""
+        odds = np.exp(-weight * self.logits.step * np.arange(256))
+        kept = odds[: np.count_nonzero(odds > LEAST_ODDS) + 1]
+        return np.asarray(np.maximum(kept, LEAST_ODDS), np.float32)
 
 
 @dataclass(frozen=True)
@@ -43,6 +65,8 @@ class Feed:
     """Where its elements begin in the output. `tensor` has their number."""
     table: int = 0
     """The position of its table among the project's [[feeds]]."""
+    logits: tuple[FedLogits, ...] = ()
+    """Soft evidence comes from these, unless the application has written the output itself."""
 
     @property
     def outcomes(self) -> tuple[tuple[int, int], ...]:
@@ -61,7 +85,7 @@ class Feed:
     def powers(self) -> NDArray[np.float32]:
         """Each multiple of 1/256 to the weight's power, so that a device needs no libm."""
         steps = np.maximum(np.arange(POWER_STEPS + 1), 0.5) / POWER_STEPS
-        return np.asarray(steps**self.weight, np.float32)
+        return np.asarray(np.maximum(steps**self.weight, LEAST_POWER), np.float32)
 
     @cached_property
     def factors(self) -> NDArray[np.float32]:
@@ -72,26 +96,64 @@ class Feed:
         else:
             both = np.column_stack([1 - prior, prior])
             shares = both.min(axis=1, keepdims=True) / both
-        return np.asarray(shares**self.weight, np.float32)
+        return np.asarray(np.maximum(shares**self.weight, LEAST_FACTOR), np.float32)
 
     @property
     def least(self) -> float:
-        return float(self.powers[0] * self.factors.min()) if self.is_calibrated else self.floor
+        least = float(self.powers[0]) if self.is_calibrated else self.floor
+        least = min(least, LEAST_ODDS / (2 * len(self.states))) if self.logits else least
+        return least * float(self.factors.min())
 
     def soft_values(self, outputs: Records) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
         """Return the evidence for each element's not holding, and for its holding."""
         floor = np.float32(self.floor)
         values = np.clip(self.values(outputs), floor, np.float32(1))
-        if not self.is_calibrated:
-            return np.maximum(1 - values, floor), values
-        # Halves go down, so that the floor is step 0.
-        steps = POWER_STEPS - ((1 - values) * POWER_STEPS + np.float32(0.5)).astype(np.intp)
-        against, held = self.factors.T
-        return self.powers[POWER_STEPS - steps] * against, self.powers[steps] * held
+        evidence = np.stack([np.maximum(1 - values, floor), values])
+        if self.is_calibrated:
+            # Halves go down, so that the floor is step 0.
+            steps = ((1 - values) * POWER_STEPS + np.float32(0.5)).astype(np.intp)
+            evidence = self.powers[np.stack([steps, POWER_STEPS - steps])]
+        stored, checksum = outputs["networks"][self.network], f"checksum{self.output}"
+        if self.logits and checksum in (stored.dtype.names or ()):
+            rows = stored[checksum] == checksums(stored[f"output{self.output}"])
+            for fed in self.logits:
+                own = slice(fed.first, fed.first + fed.logits.size)
+                raw = stored[fed.member][rows, fed.logits.offset :][:, : fed.logits.size]
+                evidence[:, rows, own] = self._of_logits(fed, raw, evidence[:, rows, own])
+        against, held = evidence * self.factors.T[:, None]
+        return against, held
+
+    def _of_logits(
+        self, fed: FedLogits, raw: NDArray[np.int8], coarse: NDArray[np.float32]
+    ) -> NDArray[np.float32]:
+        """The odds come from the logits. With a weight under 1 the best class keeps its `coarse`
+        evidence, p ** weight; otherwise the classes add up to 1. A sigmoid is two classes.
+        """
+        table, logits = fed.odds(self.weight), raw.astype(np.intp) - fed.logits.zero_point
+        if fed.logits.softmax:
+            axis, sides, classes = 2, slice(1, 2), logits[None]
+        else:
+            axis, sides, classes = 0, slice(2), np.stack([np.zeros_like(logits), logits])
+        odds = table.take(classes.max(axis, keepdims=True) - classes, mode="clip")
+        if self.weight < 1:
+            best = np.take_along_axis(coarse[sides], classes.argmax(axis, keepdims=True), axis)
+        else:
+            # cumsum adds from left to right, as a device does.
+            best = np.float32(1) / odds.cumsum(axis).take([-1], axis)
+        fine = coarse.copy()
+        fine[sides] = odds * best
+        return fine
 
     def values(self, outputs: Records) -> NDArray[np.float32]:
         raw = outputs["networks"][self.network][f"output{self.output}"]
         return real_values(raw[:, self.start : self.start + self.tensor.size], self.tensor)
+
+
+def checksums(raw: NDArray[Any]) -> NDArray[np.uint32]:
+    """Return a number, never 0, for each row's bytes. It ties logits to their output."""
+    data = np.ascontiguousarray(raw).view(np.uint8)
+    powers = np.full(data.shape[1], CHECKSUM_FACTOR, np.uint32).cumprod(dtype=np.uint32)
+    return np.asarray(data @ powers[::-1] | np.uint32(1 << 31), np.uint32)
 
 
 def real_values(raw: NDArray[Any], tensor: Tensor) -> NDArray[np.float32]:

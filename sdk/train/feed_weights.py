@@ -2,6 +2,7 @@
 
 An output holds the prior of its training data, which the rules would count again.
 And overlapping windows repeat each other, so each is worth less than its probabilities say.
+The weight is also one over a temperature, for a network that is too sure or not sure enough.
 """
 
 from __future__ import annotations
@@ -12,7 +13,7 @@ from dataclasses import replace
 import numpy as np
 
 from tinynesy.sdk.stack.defaults import has_own_prior, prior_shares
-from tinynesy.sdk.stack.project import FeedSection
+from tinynesy.sdk.stack.project import MAX_WEIGHT, FeedSection
 from tinynesy.sdk.stack.reference import reference
 from tinynesy.sdk.stack.stack import Stack
 from tinynesy.sdk.stack.wiring import Feed
@@ -20,7 +21,7 @@ from tinynesy.sdk.support.progress import progress
 from tinynesy.sdk.train.harm import Observed
 from tinynesy.sdk.train.priors import rounded, training_prior
 
-WEIGHTS = (0.02, 2.0)
+WEIGHTS = (0.02, MAX_WEIGHT)
 PRIOR_POWERS = (1.0, 0.5, 0.0)
 """The share of a class that the data hardly holds is a poor estimate, so less of it is tried."""
 _LEAST = 1e-4

@@ -147,9 +147,9 @@ def softmax(node: Node) -> None:
     _require_output(output, 8, -128)
     step = node.option("Beta") * x.scale
     require(step > 2**-26, "beta times the input's scale is not above 2 ** -26")
-    exponentials = softmax_exponentials(step)
+    values = {"exponentials": softmax_exponentials(step), "beta": node.option("Beta")}
     depth = x.shape[-1] if x.shape else 1
-    node.emit(Softmax, [x], output, rows=x.size // depth, depth=depth, exponentials=exponentials)
+    node.emit(Softmax, [x], output, rows=x.size // depth, depth=depth, **values)
 
 
 @operator("LOG_SOFTMAX")

@@ -9,6 +9,7 @@
 #endif
 
 #define NESY_POWER_STEPS 256
+#define NESY_CHECKSUM_FACTOR 16777619u
 #define NESY_LEAST_SOFT_INPUT 3.55271368e-15f /* 2^-48 */
 
 typedef enum { NESY_INT8, NESY_UINT8, NESY_FLOAT32, NESY_INT32 } nesy_element_type;
@@ -38,6 +39,14 @@ typedef struct {
     uint8_t categorical; /* the outcomes are the states of one variable, and not Booleans */
     uint8_t exclusive;   /* an outcome's being false carries no soft evidence */
 } nesy_feed;
+
+/* The logits behind a feed's softmax, or behind some of its sigmoids. */
+typedef struct {
+    const float *odds; /* a class's evidence against the best one's, by their logits' distance */
+    int32_t furthest, zero_point;
+    uint32_t first, size; /* among the feed's elements */
+    uint8_t discounted;   /* the best class has p to the weight's power; else all add up to 1 */
+} nesy_logits;
 
 static inline void nesy_copy_bytes(void *to, const void *from, size_t bytes) {
 #ifdef __GNUC__
@@ -106,19 +115,79 @@ static inline void nesy_feed_soft(const nesy_feed *feed, const void *tensor, flo
     }
 }
 
-/* The same for a feed with a weight or a prior. */
+/* The position in `powers` of an element's not holding. That of its holding is the rest. */
+static inline int32_t nesy_steps_against(const nesy_feed *feed, const void *tensor, uint32_t i) {
+    volatile float score = nesy_score(feed->scores, tensor, i);
+    const float p = score < feed->floor ? feed->floor : score > 1.0f ? 1.0f : score;
+    /* The product is exact, so it may be fused. */
+    return (int32_t)((1.0f - p) * NESY_POWER_STEPS + 0.5f);
+}
+
+/* Give the evidence for an element's holding, or for its not holding. */
+static inline void nesy_give(const nesy_feed *feed, uint32_t i, int holds, float evidence,
+                             float *soft) {
+    const nesy_outcome *outcome = &feed->outcomes[i];
+    soft[outcome->first_indicator + (uint32_t)(holds ? outcome->state : 1 - outcome->state)] =
+        feed->factors ? evidence * feed->factors[2 * i + (uint32_t)holds] : evidence;
+}
+
+/* As nesy_feed_soft, for a feed with a weight or a prior. */
 static inline void nesy_feed_calibrated(const nesy_feed *feed, const void *tensor, float *soft) {
     for (uint32_t i = 0; i < feed->scores->size; i++) {
-        const nesy_outcome *outcome = &feed->outcomes[i];
-        volatile float score = nesy_score(feed->scores, tensor, i);
-        const float p = score < feed->floor ? feed->floor : score > 1.0f ? 1.0f : score;
-        /* The product is exact, so it may be fused. */
-        const int32_t against = (int32_t)((1.0f - p) * NESY_POWER_STEPS + 0.5f);
-        soft[outcome->first_indicator + (uint32_t)outcome->state] =
-            feed->powers[NESY_POWER_STEPS - against] * feed->factors[2 * i + 1];
+        const int32_t against = nesy_steps_against(feed, tensor, i);
+        nesy_give(feed, i, 1, feed->powers[NESY_POWER_STEPS - against], soft);
         if (!feed->exclusive)
-            soft[outcome->first_indicator + 1 - (uint32_t)outcome->state] =
-                feed->powers[against] * feed->factors[2 * i];
+            nesy_give(feed, i, 0, feed->powers[against], soft);
+    }
+}
+
+/* Never 0. It is stored with logits, which count only while the output is still theirs. */
+static inline uint32_t nesy_checksum(const void *tensor, size_t bytes) {
+    uint32_t sum = 0;
+    for (const uint8_t *byte = (const uint8_t *)tensor; bytes--;)
+        sum = (sum + *byte++) * NESY_CHECKSUM_FACTOR;
+    return sum | 0x80000000u;
+}
+
+static inline float nesy_odds(const nesy_logits *own, int32_t distance) {
+    return own->odds[distance < own->furthest ? distance : own->furthest];
+}
+
+static inline void nesy_feed_softmax(const nesy_feed *feed, const nesy_logits *own,
+                                     const int8_t *logits, const void *tensor, float *soft) {
+    uint32_t best = 0;
+    int32_t highest = logits[0];
+    for (uint32_t i = 1; i < own->size; i++)
+        if (logits[i] > highest)
+            highest = logits[best = i];
+    float scale = 0.0f;
+    if (own->discounted) {
+        scale = feed->powers[NESY_POWER_STEPS - nesy_steps_against(feed, tensor, best)];
+    } else {
+        for (uint32_t i = 0; i < own->size; i++)
+            scale += nesy_odds(own, highest - logits[i]);
+        scale = 1.0f / scale;
+    }
+    for (uint32_t i = 0; i < own->size; i++)
+        nesy_give(feed, i, 1, nesy_odds(own, highest - logits[i]) * scale, soft);
+}
+
+/* A sigmoid is a softmax of its logit and 0. */
+static inline void nesy_feed_sigmoids(const nesy_feed *feed, const nesy_logits *own,
+                                      const int8_t *logits, const void *tensor, float *soft) {
+    for (uint32_t i = own->first; i < own->first + own->size; i++) {
+        const int32_t logit = *logits++ - own->zero_point;
+        const float odds = nesy_odds(own, logit > 0 ? logit : -logit);
+        float best;
+        if (own->discounted) {
+            const int32_t against = nesy_steps_against(feed, tensor, i);
+            best = feed->powers[logit > 0 ? NESY_POWER_STEPS - against : against];
+        } else {
+            best = 1.0f / (1.0f + odds);
+        }
+        nesy_give(feed, i, 1, logit > 0 ? best : odds * best, soft);
+        if (!feed->exclusive)
+            nesy_give(feed, i, 0, logit > 0 ? odds * best : best, soft);
     }
 }
 

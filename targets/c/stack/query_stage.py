@@ -94,7 +94,13 @@ def evidence_code(wiring: Wiring, emission: Emission, gathered: bool = True) -> 
     variables, member = wiring.circuit.variables, members(emission.deployment.stack.networks)
     # Inputs whose variables follow each other are copied as one run.
     runs = itertools.groupby(enumerate(wiring.input_variables), lambda pair: pair[1] - pair[0])
+    # Feeds share the tables that they have alike, as those of a repeated network do.
+    tables = [fed.odds(feed.weight) for feed in wiring.feeds for fed in feed.logits]
+    tables += [
+        t for feed in wiring.feeds if feed.is_calibrated for t in (feed.powers, feed.factors)
+    ]
     values: dict[str, Any] = {
+        "tables": {text: at for at, text in enumerate(dict.fromkeys(map(c_values, tables)))},
         "gathered": gathered,
         "offloaded": any(stage.placement == "fabric" for stage in emission.deployment.stages),
         "variables": len(variables),
