@@ -114,6 +114,8 @@ def _decode(stack: Stack, output: np.void) -> dict[str, Any]:
         result["consistent"] = all(flags)
     if dropped := [answer["dropped"] for answer in answers.values() if "dropped" in answer]:
         result["dropped"] = max(dropped)
+    if "restarted" in (output.dtype.names or ()):
+        result["restarted"] = bool(output["restarted"])
     if errors := [f"{name}: {a['error']}" for name, a in answers.items() if "error" in a]:
         result["error"] = "; ".join(errors)
     if answers:

@@ -14,7 +14,7 @@ from tinynesy.sdk.circuit.query import Marginal
 from tinynesy.sdk.circuit.temporal.chains import Chain, scope
 from tinynesy.sdk.circuit.temporal.filtering import beliefs_before
 from tinynesy.sdk.circuit.temporal.lowering import lower_filter
-from tinynesy.sdk.stack.filter_stage import FilterStage
+from tinynesy.sdk.stack.filter_stage import FilterStage, restarted_starts
 from tinynesy.sdk.stack.loading import assemble
 from tinynesy.sdk.stack.stack import Stack
 from tinynesy.sdk.stack.stage import Flow
@@ -58,7 +58,10 @@ def situations(stack: Stack, flow: Flow, rows: Sequence[int]) -> Iterator[Situat
     query = Marginal(unobserved=asked.unobserved, soft=asked.soft, weighed=asked.weighed)
     evidence = stage.wiring.evidence(flow.inputs[past], flow.outputs[past], entry.soft_feeds)
     made = lower_filter(stage.chains, circuit, [query], 0)
-    for beliefs in beliefs_before(made, circuit, *evidence, flow.starts, rows):
+    starts = flow.starts
+    if "restarted" in (flow.outputs.dtype.names or ()):
+        starts = restarted_starts(starts, flow.outputs["restarted"])
+    for beliefs in beliefs_before(made, circuit, *evidence, starts, rows):
         yield _mixed(circuit.variables, stage.chains, beliefs)
 
 

@@ -42,6 +42,10 @@ class BeamStage(SequenceStage):
         return self.beam.lag
 
     @property
+    def restarts(self) -> bool:
+        return self.beam.restarts
+
+    @property
     def state_fields(self) -> Fields:
         return {("rules", self.name): array(np.uint32, self.beam.state_words)}
 
@@ -60,21 +64,17 @@ class BeamStage(SequenceStage):
 
     def _run(self, beam: Beam, flow: Flow, exact: bool) -> tuple[Filtered, NDArray[Any]]:
         evidence = self.entries[0].evidence(self.wiring, flow.inputs, flow.outputs)
-        return run_beam(beam, *evidence, flow.starts, exact)
+        filtered, dropped = run_beam(beam, *evidence, self._starts(flow), exact)
+        self._note_restarts(filtered, flow)
+        return filtered, dropped
 
 
 @dataclass(frozen=True)
 class DeployedBeam(BeamStage):
     @property
     def output_fields(self) -> Fields:
-        return {
-            path: kind
-            for entry in self.entries
-            for path, kind in {
-                **entry.output_fields,
-                ("queries", entry.name, "dropped"): array(np.float32),
-            }.items()
-        }
+        dropped = {("queries", entry.name, "dropped"): array(np.float32) for entry in self.entries}
+        return {**self._answer_fields, **dropped}
 
     def evaluate(self, flow: Flow) -> None:
         filtered, dropped = self._run(self.beam, flow, exact=False)
@@ -105,4 +105,5 @@ def beam_stages(
         observed, queries = lead.query.observed(lead.circuit), [entry.query for entry in entries]
         keep = stream.keep or default_keep(lag)
         beam = lower_beam(relations, observed, queries, keep, lag)
+        beam = replace(beam, restarts=bool(stream.restart))
     yield BeamStage(name, tuple(entries), wiring, beam)

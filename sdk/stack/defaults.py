@@ -62,6 +62,13 @@ def with_stream(project: Project, program: Path) -> Project:
     return project.with_keys(stream=StreamSection())
 
 
+def with_restart(project: Project) -> Project:
+    """Rules over time are given up on when the evidence keeps contradicting them."""
+    if not (project.stream and project.has_rules_over_time) or project.stream.restart is not None:
+        return project
+    return project.with_keys(stream=project.stream.model_copy(update={"restart": True}))
+
+
 def with_numbers(project: Project, program: Path, networks: Networks) -> Project:
     """A choice of one among many whole numbers is one input, unless some key names its atoms."""
     from tinynesy.sdk.logic.ground.ranges import chosen_ranges, plain_choices

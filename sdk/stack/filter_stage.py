@@ -5,21 +5,31 @@ from __future__ import annotations
 import itertools
 from abc import abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
+from numpy.typing import NDArray
 
 from tinynesy.sdk.circuit.formats.scaled import ScaledFormat
-from tinynesy.sdk.circuit.query import Answer, Suspects
+from tinynesy.sdk.circuit.query import Answer, Status, Suspects
 from tinynesy.sdk.circuit.temporal.accuracy import choose_format, filter_bound
 from tinynesy.sdk.circuit.temporal.chains import Chain
 from tinynesy.sdk.circuit.temporal.filter import Filter, read_filters
 from tinynesy.sdk.circuit.temporal.filtering import Filtered, run_filter
 from tinynesy.sdk.circuit.temporal.lowering import lower_filter
+from tinynesy.sdk.circuit.temporal.restarts import GAVE_UP, RULED_OUT
 from tinynesy.sdk.stack.project import Project
 from tinynesy.sdk.stack.query_stage import StackQuery
 from tinynesy.sdk.stack.stage import FieldPath, Fields, Flow, Stage, array
 from tinynesy.sdk.stack.wiring import Wiring
+
+RESTARTED: FieldPath = ("restarted",)
+"""In the output record and in `Flow.passed`: for each step, GAVE_UP and RULED_OUT or 0."""
+
+
+def restarted_starts(starts: Sequence[int], restarted: NDArray[np.int32]) -> list[int]:
+    """Return the rows that start a sequence, with those after a step that gave up on the rules."""
+    return sorted({*starts, *(np.flatnonzero(restarted & GAVE_UP) + 1).tolist()})
 
 
 @dataclass(frozen=True)
@@ -37,6 +47,11 @@ class SequenceStage(Stage):
     def lag(self) -> int: ...
 
     @property
+    @abstractmethod
+    def restarts(self) -> bool | None:
+        """Whether it ever gives up on the rules, or None if the output has no `restarted`."""
+
+    @property
     def input_fields(self) -> Fields:
         return self.wiring.input_fields
 
@@ -52,6 +67,20 @@ class SequenceStage(Stage):
         shares = itertools.starmap(slice, itertools.pairwise(ends))
         return list(zip(self.entries, shares, strict=True))
 
+    @property
+    def _answer_fields(self) -> Fields:
+        fields = {path: kind for e in self.entries for path, kind in e.output_fields.items()}
+        return fields if self.restarts is None else {**fields, RESTARTED: array(np.int32)}
+
+    def _starts(self, flow: Flow) -> list[int]:
+        """Where an earlier stage has given up on the rules, this one does too."""
+        return restarted_starts(flow.starts, flow.passed.get(RESTARTED, np.zeros(0, np.int32)))
+
+    def _note_restarts(self, filtered: Filtered, flow: Flow) -> None:
+        if self.restarts:
+            own = GAVE_UP * filtered.gave_up | RULED_OUT * (filtered.status == Status.IMPOSSIBLE)
+            flow.passed[RESTARTED] = flow.passed.get(RESTARTED, 0) | own
+
     def _answers(self, filtered: Filtered) -> Iterator[tuple[StackQuery, Answer]]:
         for entry, share in self.outcomes:
             probabilities = filtered.probabilities[:, share] if entry.labels else None
@@ -59,6 +88,8 @@ class SequenceStage(Stage):
             yield entry, Answer(filtered.log_probability, probabilities, assignment)
 
     def _store(self, filtered: Filtered, flow: Flow) -> None:
+        if self.restarts:
+            flow.outputs["restarted"] = flow.passed[RESTARTED]
         for entry, answer in self._answers(filtered):
             answers = np.zeros(len(flow.inputs), entry.query.answer_dtype(entry.circuit))
             answers["status"], answers["log_probability"] = filtered.status, answer.log_probability
@@ -83,6 +114,10 @@ class FilterStage(SequenceStage):
         return self.filter.lag
 
     @property
+    def restarts(self) -> bool | None:
+        return self.filter.restarts
+
+    @property
     def numbers(self) -> ScaledFormat:
         return choose_format(self.filter, "auto", None)
 
@@ -97,7 +132,9 @@ class FilterStage(SequenceStage):
     def _run(self, flow: Flow, device: ScaledFormat | None) -> Filtered:
         entry = self.entries[0]
         evidence = entry.evidence(self.wiring, flow.inputs, flow.outputs)
-        return run_filter(self.filter, entry.circuit, *evidence, flow.starts, device)
+        filtered = run_filter(self.filter, entry.circuit, *evidence, self._starts(flow), device)
+        self._note_restarts(filtered, flow)
+        return filtered
 
 
 @dataclass(frozen=True)
@@ -114,7 +151,7 @@ class DeployedFilter(FilterStage):
 
     @property
     def output_fields(self) -> Fields:
-        return {path: kind for entry in self.entries for path, kind in entry.output_fields.items()}
+        return self._answer_fields
 
     def evaluate(self, flow: Flow) -> None:
         self._store(self._run(flow, self.format), flow)
@@ -125,6 +162,7 @@ def filter_stages(
 ) -> Iterator[FilterStage]:
     """The queries see the same evidence. A best path, or suspects, need a belief of their own.
 
+    The first stage judges for all when to restart, so it is one that sums if there is any.
     A build's own project has no chains, but the filters that were made of them.
     """
     assert project.stream
@@ -135,7 +173,12 @@ def filter_stages(
         alone = entry.assigned or isinstance(entry.query, Suspects)
         name = ("soft" if entry.soft_feeds else "hard") + (str(index) if alone else "")
         groups.setdefault(name, []).append(entry)
-    for name, own in groups.items():
-        queries = [entry.query for entry in own]
-        made = stored.get(name) or lower_filter(chains, own[0].circuit, queries, lag)
+    order, restarts = list(groups), project.stream.restart
+    if restarts:
+        order.sort(key=lambda name: (bool(groups[name][0].assigned), name not in ("soft", "hard")))
+    for name in order:
+        own, judges = groups[name], bool(restarts) and name == order[0]
+        if (made := stored.get(name)) is None:
+            made = lower_filter(chains, own[0].circuit, [e.query for e in own], lag, judges)
+            made = replace(made, restarts=restarts)
         yield FilterStage(name, tuple(own), wiring, made, chains)

@@ -144,7 +144,7 @@ def _compiled(
 
     rules = project.rules if draft else None
     path = project.file(rules) if rules else project.fitted_program()
-    project = defaults.with_stream(project, path)
+    project = defaults.with_restart(defaults.with_stream(project, path))
     compile_program: Callable[..., ProgramCircuit] = program_circuit
     if project.stream:
         compile_program = functools.partial(program_over_time, keep=project.stream.keep)

@@ -151,6 +151,18 @@ def advance(
     return Advance(kept, total, lost)
 
 
+def next_total(
+    switches: Sequence[Switch],
+    before: Sequence[Kept],
+    evidence: Sequence[Number],
+    number: Callable[[float], Number],
+) -> Number:
+    """Return the weight of all next states, without listing any."""
+    values: dict[int, list[tuple[Number, Move]]] = {}
+    ahead = (_weighed(switches, kept.state, evidence, values, number)[1][0] for kept in before)
+    return total_of([times(a, kept.weight) for a, kept in zip(ahead, before, strict=True)], number)
+
+
 def _weighed(
     switches: Sequence[Switch],
     state: int,

@@ -8,12 +8,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tinynesy.sdk.circuit.beam.search import Kept, advance, smoothed, total_of
+from tinynesy.sdk.circuit.beam.search import Advance, Kept, advance, next_total, smoothed, total_of
 from tinynesy.sdk.circuit.beam.tables import Beam
 from tinynesy.sdk.circuit.circuit import MISSING, Soft, States
 from tinynesy.sdk.circuit.formats import logarithm
 from tinynesy.sdk.circuit.query import Status
 from tinynesy.sdk.circuit.temporal.filtering import Filtered
+from tinynesy.sdk.circuit.temporal.restarts import MOST_DOUBT, doubt_after
 from tinynesy.sdk.support.progress import progress
 
 
@@ -23,7 +24,7 @@ def run_beam(
     """Return the answers, and the share of the probability that each step dropped.
 
     A step with a state that does not exist counts as one with no evidence. After an impossible
-    step, the next starts a sequence. `exact` works in float64.
+    step, or one that gives up on the rules, the next starts a sequence. `exact` works in float64.
     """
     rows, kind = len(states), np.float64 if exact else np.float32
     number: Any = float if exact else np.float32
@@ -45,6 +46,7 @@ def run_beam(
             sums[:, row, at] = total_of(own, number), wholes[part]
         del held[0]
 
+    gave_up, doubt = np.zeros(rows, bool), 0
     last = start = [[Kept(number(1), 0, {})]] * len(beam.parts)
     with progress("Following the likeliest states", rows) as report:
         for row in range(rows):
@@ -54,13 +56,16 @@ def run_beam(
             if possible := all(step.kept and step.total for step in steps):
                 totals[0, row] = [total_of([each.weight for each in kept], number) for kept in last]
                 totals[1:, row] = [step.total for step in steps], [step.lost for step in steps]
+                if beam.restarts and last is not start:
+                    doubt = _doubt(beam, doubt, last, steps, given, number)
+                    gave_up[row] = doubt > MOST_DOUBT
                 held.append(last := [step.kept for step in steps])
             else:
                 status[row] = Status.IMPOSSIBLE
-            ends = not possible or row + 1 in first or row + 1 == rows
+            ends = not possible or gave_up[row] or row + 1 in first or row + 1 == rows
             while len(held) > (0 if ends else beam.lag):
                 answer_oldest(row + possible - len(held))
-            last = start if ends else last
+            last, doubt = (start, 0) if ends else (last, doubt)
             report(1)
 
     answered, shares = status == Status.OK, _quotient(sums[0], sums[1])
@@ -73,7 +78,35 @@ def run_beam(
         before, after = (logarithm.fixed_log(logarithm.split(each)) for each in totals[:2])
         logs = logarithm.to_float32((after - before).sum(axis=1))
     logs = np.where(answered, logs, -np.inf).astype(kind)
-    return Filtered(status, logs, shares * answered[:, None], states[:, :0]), dropped
+    return Filtered(status, logs, shares * answered[:, None], states[:, :0], gave_up), dropped
+
+
+def _doubt(
+    beam: Beam,
+    doubt: int,
+    last: Sequence[Sequence[Kept]],
+    steps: Sequence[Advance],
+    evidence: Sequence[Any],
+    number: Any,
+) -> int:
+    """Weigh a step's evidence against a first step's. Each is taken relative to what a step with
+    no evidence would leave, so that what constraints remove does not count against the rules.
+    """
+
+    def log(value: float) -> int:
+        return int(logarithm.fixed_log(logarithm.split(np.array(value))))
+
+    odds, start, nothing = 0, [Kept(number(1), 0, {})], [number(1)] * len(evidence)
+    for part, kept, step in zip(beam.parts, last, steps, strict=True):
+        if not (opening := next_total(part, start, evidence, number)):
+            return 0
+        odds += log(opening) - log(next_total(part, start, nothing, number)) - log(step.total)
+        # No step adds weight, so most are settled without a second pass over the kept states.
+        before = total_of([each.weight for each in kept], number)
+        if len(beam.parts) == 1 and not doubt_after(doubt, odds + log(before)):
+            return 0
+        odds += log(next_total(part, kept, nothing, number))
+    return int(doubt_after(doubt, odds))
 
 
 def _quotient(part: NDArray[Any], whole: NDArray[Any]) -> NDArray[Any]:

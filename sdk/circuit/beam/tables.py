@@ -14,7 +14,7 @@ from tinynesy.sdk.support.documents import read_json
 from tinynesy.sdk.support.errors import InputError
 
 FORMAT_VERSION = 1
-HEADER_WORDS = 3
+HEADER_WORDS = 4
 """Of the state, and of each step that it holds."""
 
 
@@ -57,6 +57,8 @@ class Beam:
     outcomes: tuple[Sought, ...]
     exclusive: tuple[tuple[int, int], ...]
     """The start and the end of each run of outcomes that is scaled to sum to 1."""
+    restarts: bool = False
+    """Whether it gives up on the rules when the evidence keeps contradicting them."""
 
     @property
     def part_words(self) -> int:

@@ -38,6 +38,9 @@ class Phase:
     answer: Tape
     """From the same: the weights that make up its posteriors. In a chain that maximises it is
     `forward` again, on inputs that were kept, for tracing the best path back."""
+    afresh: Tape | None = None
+    """From the belief and the evidence: what the next belief's total would be, if the evidence
+    were as likely as at a first step. Only a filter that judges when to restart has it."""
     sources: tuple[int, ...] = ()
     """The states' numbers in their chain. A build has no use for them, and does not read them."""
 
@@ -55,8 +58,8 @@ class Phase:
         return len(self.forward.outputs) - self.kept
 
     @property
-    def tapes(self) -> tuple[Tape, Tape, Tape]:
-        return self.forward, self.backward, self.answer
+    def tapes(self) -> tuple[Tape, ...]:
+        return self.forward, self.backward, self.answer, *([self.afresh] if self.afresh else [])
 
 
 @dataclass(frozen=True)
@@ -96,6 +99,13 @@ class Filter:
     chains: tuple[ChainTapes, ...]
     outcomes: tuple[tuple[int, int, int], ...]
     """Each is a quotient: its chain, and two positions among the outputs of that one's answer."""
+    restarts: bool | None = None
+    """Whether it ever gives up on the rules. With None, a device does not even say that it did not."""
+
+    @property
+    def judges(self) -> bool:
+        """Whether it keeps a doubt of its own. Otherwise it restarts when another filter does."""
+        return self.chains[0].phases[0].afresh is not None
 
     @property
     def tapes(self) -> list[Tape]:
@@ -105,7 +115,7 @@ class Filter:
     def operations(self) -> int:
         """The most terms in one step."""
         return sum(
-            max(p.forward.terms + p.answer.terms for p in chain.phases)
+            max(sum(tape.terms for tape in p.tapes) - p.backward.terms for p in chain.phases)
             + self.lag
             * max((p.answer if chain.maximises else p.backward).terms for p in chain.phases)
             for chain in self.chains
@@ -125,13 +135,14 @@ class Filter:
             messages.append(settles * (entry + words(chain.kept)))
             ring += words(chain.width)
             entry += words(chain.kept) + settles * words(chain.width)
-        return StateLayout(beliefs, kept, messages, ring, entry, ring + (self.lag + 1) * entry)
+        words_in_all = ring + (self.lag + 1) * entry + self.judges
+        return StateLayout(beliefs, kept, messages, ring, entry, words_in_all)
 
 
 @dataclass(frozen=True)
 class StateLayout:
     """A device's state is a header, the beliefs, and a ring with an entry for each step that the
-    lag holds back. All is in words, and each list has an offset for each chain.
+    lag holds back, and any doubt. All is in words, and each list has an offset for each chain.
     """
 
     beliefs: list[int]
@@ -157,6 +168,7 @@ def read_filters(path: Path) -> dict[str, Filter]:
                 int(each["lag"]),
                 tuple(map(_chain, each["chains"])),
                 tuple((int(a), int(b), int(c)) for a, b, c in each["outcomes"]),
+                each.get("restarts"),
             )
             for name, each in document["filters"].items()
         }
@@ -167,7 +179,12 @@ def read_filters(path: Path) -> dict[str, Filter]:
 def _chain(content: dict[str, Any]) -> ChainTapes:
     """In version 1 a chain was its only phase."""
     phases = tuple(
-        Phase(tape_from(each["forward"]), tape_from(each["backward"]), tape_from(each["answer"]))
+        Phase(
+            tape_from(each["forward"]),
+            tape_from(each["backward"]),
+            tape_from(each["answer"]),
+            tape_from(each["afresh"]) if each.get("afresh") else None,
+        )
         for each in content.get("phases", [content])
     )
     others = content.keys() & {"loop", "maximises", "forgets", "lasting"}

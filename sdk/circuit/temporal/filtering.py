@@ -23,6 +23,7 @@ from tinynesy.sdk.circuit.formats.plan import observe
 from tinynesy.sdk.circuit.formats.scaled import Scaled64, ScaledFormat
 from tinynesy.sdk.circuit.query import Status
 from tinynesy.sdk.circuit.temporal.filter import ChainTapes, Filter, Phase
+from tinynesy.sdk.circuit.temporal.restarts import MOST_DOUBT, doubt_after
 
 BATCH_VALUES = 1 << 20
 
@@ -36,6 +37,8 @@ class Filtered:
     """`[step, outcome]`, given the evidence up to the lag."""
     assignment: States
     """`[step, variable]`, on the best path up to the lag, in the chains that maximise."""
+    gave_up: NDArray[np.bool_]
+    """The steps at which the doubt passed its limit, and which so ended their sequences."""
 
 
 def run_filter(
@@ -48,14 +51,14 @@ def run_filter(
 ) -> Filtered:
     """Answer in float64, or byte for byte as a device does in a format.
 
-    A step with bad evidence counts as one with none. After an impossible step, the next starts a
-    sequence.
+    A step with bad evidence counts as one with none. After an impossible step, or one that gives
+    up on the rules, the next starts a sequence.
     """
     steps, numbers = len(states), device or Scaled64()
-    chains, status, first = _forward(filter, circuit, states, soft, starts, numbers)
+    chains, status, first, gave_up = _forward(filter, circuit, states, soft, starts, numbers)
     (answered,) = (status == Status.OK).nonzero()
 
-    before, after = functools.reduce(numbers.multiply, (c.totals[:, answered] for c in chains))
+    before, after = functools.reduce(numbers.multiply, (c.totals[:2, answered] for c in chains))
     logs = np.full(steps, -np.inf, np.float32 if device else np.float64)
     logs[answered] = (
         logarithm.to_float32(numbers.fixed_log(after) - numbers.fixed_log(before))
@@ -83,7 +86,7 @@ def run_filter(
             leaf, row = chain.best_path(rows, ahead[share]).nonzero()
             variable, state = np.divmod(np.array(chain.tapes.indicators)[leaf], 2)
             assignment[rows[row], variable] = state
-    return Filtered(status, logs, probabilities, assignment)
+    return Filtered(status, logs, probabilities, assignment, gave_up)
 
 
 def beliefs_before(
@@ -95,7 +98,7 @@ def beliefs_before(
     rows: Sequence[int],
 ) -> list[list[dict[int, float]]]:
     """Return, for each of these steps and each chain, the probability of the states before it."""
-    chains, _, _ = _forward(filter, circuit, states, soft, starts, Scaled64(), rows)
+    chains, *_ = _forward(filter, circuit, states, soft, starts, Scaled64(), rows)
     return [[chain.watched[row] for chain in chains] for row in rows]
 
 
@@ -107,8 +110,8 @@ def _forward(
     starts: Sequence[int],
     numbers: ScaledFormat,
     watched: Sequence[int] = (),
-) -> tuple[list[_Chain], NDArray[np.int32], NDArray[np.bool_]]:
-    """Take every step. Also returns their statuses, and which of them start a sequence."""
+) -> tuple[list[_Chain], NDArray[np.int32], NDArray[np.bool_], NDArray[np.bool_]]:
+    """Take every step. Also returns their statuses, which start a sequence, and which give up."""
     steps = len(states)
     seen = [observe(circuit, chain.indicators, states, soft) for chain in filter.chains]
     bad = np.any([rows for _, rows in seen], axis=0)
@@ -119,13 +122,22 @@ def _forward(
     status = np.where(bad, Status.BAD_STATE, Status.OK).astype(np.int32)
     first = np.zeros(steps + 1, bool)
     first[[0, *(start for start in starts if start < steps), steps]] = True
+    doubt = np.zeros(steps, np.int64)
     for rows in _side_by_side(first, filter.operations):
         fresh = first[rows]
         possible = functools.reduce(np.logical_and, [c.advance(rows, fresh) for c in chains])
         if len(lost := rows[~possible]):
             first[lost] = first[lost + 1] = True
             status[lost] = Status.IMPOSSIBLE
-    return chains, status, first
+        if filter.judges:
+            after, afresh = functools.reduce(numbers.multiply, (c.totals[1:, rows] for c in chains))
+            before = np.where(fresh, 0, doubt[rows - 1])
+            grows = (before > 0) | (numbers.rank(afresh) > numbers.rank(after))
+            if (live := grows & possible & (afresh["fraction"] > 0)).any():
+                odds = numbers.fixed_log(afresh[live]) - numbers.fixed_log(after[live])
+                doubt[rows[live]] = doubt_after(before[live], odds)
+                first[rows[doubt[rows] > MOST_DOUBT] + 1] = True
+    return chains, status, first, doubt > MOST_DOUBT
 
 
 def _side_by_side(first: NDArray[np.bool_], terms: int) -> Iterator[Indices]:
@@ -154,8 +166,8 @@ class _Chain:
         self._following = np.array([*range(1, len(tapes.phases)), tapes.loop])
         self._phase = np.zeros(steps, np.intp)
         self._kept = np.full((tapes.kept, steps), numbers.zero)
-        self.totals = np.full((2, steps), numbers.one)
-        """The belief's total before each step, and after it."""
+        self.totals = np.full((3, steps), numbers.one)
+        """The belief's total before each step, after it, and as `Phase.afresh` has it."""
         self.watched: dict[int, dict[int, float]] = {row: {} for row in watched}
 
     def advance(self, rows: Indices, fresh: NDArray[np.bool_]) -> NDArray[np.bool_]:
@@ -172,6 +184,9 @@ class _Chain:
                 shares = np.exp(self._numbers.log_ratio(before[:-1], before[-1]))
                 self.watched[steps[column]] = dict(zip(phase.sources, shares, strict=True))
             outputs = self._outputs(phase.forward, belief[:, own], self._evidence[:, steps])
+            if phase.afresh:
+                afresh = self._outputs(phase.afresh, belief[:, own], self._evidence[:, steps])
+                self.totals[2, steps] = afresh[0]
             self._kept[: phase.kept, steps] = outputs[results:]
             self.totals[1, steps] = outputs[results - 1]
             belief[:results, own] = self._numbers.rescaled(outputs[:results])

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
@@ -39,9 +40,16 @@ Junctions: TypeAlias = dict[tuple[int, Monomial], dict[int, float]]
 
 
 def lower_filter(
-    chains: Sequence[Chain], circuit: Circuit, queries: Sequence[Query], lag: int
+    chains: Sequence[Chain],
+    circuit: Circuit,
+    queries: Sequence[Query],
+    lag: int,
+    judges: bool = False,
 ) -> Filter:
-    """The queries see the same evidence. One that is not a likelihood or a posterior is alone."""
+    """The queries see the same evidence. One that is not a likelihood or a posterior is alone.
+
+    A filter that `judges` also works out when to give up on the rules.
+    """
     lead = queries[0]
     observed, assigned = set(lead.observed(circuit)), set(lead.assigned(circuit))
     faults = {}
@@ -62,7 +70,7 @@ def lower_filter(
         traced = assigned.intersection(chain.variables)
         inputs = sorted(own & observed | {2 * variable + 1 for variable in traced})
         lowering = _Lowering(chain, inputs, [*sums], lead, traced)
-        lowered.append(lowering.tapes(lowering.arcs(faults), lag))
+        lowered.append(lowering.tapes(lowering.arcs(faults), lag, judges))
     outcomes = (quotients[q, i] for q, query in enumerate(queries) for i in query.asked(circuit))
     made = Filter(lag, tuple(lowered), tuple(outcomes))
     if sum(tape.terms for tape in made.tapes) > MAX_TERMS:
@@ -138,7 +146,7 @@ class _Lowering:
                 hint="name fewer variables, or ask for MPE",
             ) from None
 
-    def tapes(self, arcs: Arcs, lag: int) -> ChainTapes:
+    def tapes(self, arcs: Arcs, lag: int, judges: bool) -> ChainTapes:
         moves = [defaultdict[int, float](float) for _ in arcs]
         for own, totals in zip(arcs, moves, strict=True):
             for (target, _), weight in own.items():
@@ -159,10 +167,48 @@ class _Lowering:
         for number, sources in enumerate(phases.states):
             targets = len(phases.states[phases.following(number)])
             phase = self._phase(_junctions(arcs, phases, number), len(sources), targets, lag)
-            lowered.append(replace(phase, sources=tuple(sources)))
+            afresh = self._afresh(arcs, sources) if judges else None
+            lowered.append(replace(phase, afresh=afresh, sources=tuple(sources)))
         return ChainTapes(
             tuple(self.observed), tuple(lowered), phases.loop, maximises, dies_away, lasting
         )
+
+    def _afresh(self, arcs: Arcs, sources: Sequence[int]) -> Tape:
+        """Return P(evidence at a first step), times the belief's next total with no evidence.
+
+        That factor keeps what constraints remove at every step from counting against the rules.
+        A best path stands in for a sum only where that makes the result smaller.
+        """
+        graph, maximises = Graph(), bool(self.traced)
+        belief = graph.inputs(len(sources) + 1, maximises)
+        evidence = graph.inputs(len(self.observed), self.query.maximises)
+        first, whole = 1 + max([0, *self.observed, *self.asked]), sum(arcs[0].values())
+        opening: Junctions = defaultdict(lambda: {0: 0.0})
+        for (_, factors), weight in arcs[0].items():
+            opening[0, factors][0] += weight / whole
+        earlier, later = range(first, first + 1), range(first + 1, first + 2)
+        step = _StepBuilder(self.algebra, later.stop).circuit(opening, earlier, later, maximises)
+        root, _ = differentiate(graph, step, dict(zip(self.observed, evidence, strict=True)))
+        left = [self._unobserved(arcs[source]) for source in sources]
+        if np.allclose(left, left[0], rtol=1e-9, atol=0):
+            total = Multiple(left[0], belief[-1].node)
+        else:
+            total = graph.add(zip(left, (term.node for term in belief), strict=False))
+        inputs = [term.node for term in belief], [term.node for term in evidence]
+        return graph.tape(inputs, [graph.node(graph.multiply(root, total))])
+
+    def _unobserved(self, leaving: Mapping[tuple[int, Monomial], float]) -> float:
+        """Return what a step with no evidence leaves of a state's weight."""
+
+        @functools.cache
+        def best(factors: Monomial) -> float:
+            sums = (self.algebra.factors[factor].terms for factor in factors)
+            return math.prod(max((w * best(own) for w, own in terms), default=1) for terms in sums)
+
+        if not self.traced:
+            return sum(leaving.values())
+        paths = (w * best(own) if self.query.maximises else w for (_, own), w in leaving.items())
+        return max(paths, default=0)
 
     def _phase(self, junctions: Junctions, sources: int, targets: int, lag: int) -> Phase:
         graph, maximises = Graph(), bool(self.traced)

@@ -69,7 +69,16 @@ def emit_beam(beam: Beam, variables: int, name: str) -> Code:
     most, entry = max(map(len, beam.parts)), 2 + beam.words
     lists = SPARE * beam.keep * (2 * entry + 1 + (beam.keep if beam.lag else 0))
     searching, answering = 2 * (most + 1) + len(moves) + lists, 2 * (len(beam.outcomes) + beam.keep)
-    sizes = (len(beam.parts), beam.keep, beam.words, beam.lag, most, len(moves), variables)
+    sizes: tuple[int, ...] = (
+        len(beam.parts),
+        beam.keep,
+        beam.words,
+        beam.lag,
+        most,
+        len(moves),
+        variables,
+    )
+    sizes += (int(beam.restarts),)
     values = {"name": name, "beam": beam, "tables": tables, "sizes": sizes}
     files = {f"{name}.{end}": render(__package__, f"beam.{end}.j2", **values) for end in "hc"}
     constants = {f"{name}_{key}": _BYTES[kind] * len(rows) for key, (kind, rows) in tables.items()}

@@ -53,4 +53,8 @@ typedef struct {
     void *context;
 } nesy_hooks;
 
+/* The bits of an output's `restarted`. With either, the next step starts a sequence. */
+#define NESY_GAVE_UP 1   /* the evidence has kept contradicting the rules */
+#define NESY_RULED_OUT 2 /* this step's evidence is impossible */
+
 #endif

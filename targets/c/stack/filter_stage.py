@@ -45,6 +45,7 @@ def _stepping(stage: SequenceStage, code: Code, symbol: str, emission: Emission)
         symbol=symbol,
         state=state,
         gather=gather,
+        leads=emission.shared.setdefault(SequenceStage, stage) is stage,
         drops=isinstance(stage, DeployedBeam),
         queries=[(e, emission.output(("queries", e.name)), share) for e, share in stage.outcomes],
         first_step=len(emission.steps),

@@ -42,6 +42,8 @@ def emit_filter(
         "NESY_EVERY_INDICATOR": 0,
         "NESY_TRACED": int(traced),
         "NESY_CHAINS": len(chains),
+        "NESY_JUDGES": int(filter.judges),
+        "NESY_DOUBT": state.words - 1,
         "NESY_HELD_MOST": f"{filter.lag + 1}u",
         "NESY_RING": state.ring,
         "NESY_ENTRY_WORDS": state.entry,
@@ -52,7 +54,9 @@ def emit_filter(
     }
     tables, headers, constants = emit_tables(name, circuit, numbers, layout, macros)
     starts = (
-        itertools.accumulate((3 * len(chain.phases) for chain in chains), initial=0),
+        itertools.accumulate(
+            (sum(len(p.tapes) for p in chain.phases) for chain in chains), initial=0
+        ),
         itertools.accumulate((len(chain.indicators) for chain in chains), initial=0),
     )
     rows = list(zip(chains, *starts, state.beliefs, state.kept, state.messages, own, strict=False))

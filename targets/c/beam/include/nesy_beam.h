@@ -8,11 +8,13 @@
 #define NESY_BEAM_H
 
 #include "nesy_beam_search.h"
-#include "nesy_logarithm.h"
+#include "nesy_restart.h"
 
-#define NESY_BEAM_HEADER 3
-enum { NESY_BEAM_NEWEST, NESY_BEAM_HELD, NESY_BEAM_RUNNING };
-enum { NESY_BEAM_STATUS, NESY_BEAM_LOG, NESY_BEAM_DROPPED };
+#define NESY_BEAM_HEADER 4
+enum { NESY_BEAM_NEWEST, NESY_BEAM_HELD, NESY_BEAM_RUNNING, NESY_BEAM_DOUBT };
+enum { NESY_BEAM_STATUS, NESY_BEAM_LOG, NESY_BEAM_DROPPED, NESY_BEAM_GAVE_UP };
+
+static const nesy_cell nesy_first_state[NESY_BEAM_MAX_WORDS] = {{0}};
 
 /* An outcome: whether a field of a part's state has a value is to equal `holds`. */
 typedef struct {
@@ -58,11 +60,40 @@ static inline void nesy_begin_search(const nesy_beam *beam, nesy_search *search,
     search->total = search->lost = nesy_float_of(0);
 }
 
-/* Take in a step's evidence, and return its entry. */
+static inline int nesy_is_kept(uint32_t weight) {
+    return weight >= NESY_BEAM_LEAST_KEPT && weight < NESY_BEAM_POWER(1);
+}
+
+/* After a part's search: add the log of how much likelier its evidence would be at a first step.
+ * Both are taken relative to what a step with no evidence would leave, so that what constraints
+ * remove does not count against the rules. Returns 0 if no doubt can remain. */
+static int nesy_add_odds(const nesy_beam *beam, nesy_search *search, uint32_t part,
+                         const nesy_cell *last, float before, uint32_t doubt, int64_t *odds) {
+    const nesy_switch *const switches = beam->switches + beam->parts[part];
+    const uint32_t end = (uint32_t)(beam->parts[part + 1] - beam->parts[part]);
+    nesy_weigh(beam, search, switches, end, nesy_first_state);
+    if (search->ahead[0].bits < NESY_BEAM_NEGLIGIBLE)
+        return 0;
+    *odds += nesy_fixed_log(search->ahead[0].number) - nesy_fixed_log(search->total);
+    search->states = NULL;
+    nesy_weigh(beam, search, switches, end, nesy_first_state);
+    *odds -= nesy_fixed_log(search->ahead[0].number);
+    /* No step adds weight, so most are settled without a second pass over the kept states. */
+    if (beam->part_count == 1 && !nesy_doubt_after(doubt, *odds + nesy_fixed_log(before)))
+        return 0;
+    float left = nesy_float_of(0);
+    for (uint32_t source = 0; source < beam->keep && nesy_is_kept(last[source].bits); source++) {
+        nesy_weigh(beam, search, switches, end, last + beam->keep + source * beam->words);
+        left = nesy_plus(left, nesy_beam_times(search->ahead[0].number, last[source].number));
+    }
+    *odds += nesy_fixed_log(left);
+    return 1;
+}
+
+/* Take in a step's evidence, and return its entry. `restarted` is as for a filter. */
 static const nesy_cell *nesy_beam_advance(const nesy_beam *beam, nesy_cell *state,
-                                          const int8_t *states, const float *soft,
-                                          nesy_cell *arena) {
-    static const nesy_cell start[NESY_BEAM_MAX_WORDS] = {{0}};
+                                          const int8_t *states, const float *soft, nesy_cell *arena,
+                                          int32_t *restarted) {
     const uint32_t keep = beam->keep, running = state[NESY_BEAM_RUNNING].bits;
     const nesy_cell *last = nesy_beam_entry(beam, state, 0) + NESY_BEAM_HEADER;
     const uint32_t newest = state[NESY_BEAM_NEWEST].bits, held = state[NESY_BEAM_HELD].bits;
@@ -75,23 +106,26 @@ static const nesy_cell *nesy_beam_advance(const nesy_beam *beam, nesy_cell *stat
         if (states[i] < NESY_MISSING || states[i] > 1)
             status = NESY_BAD_STATE;
     nesy_search search;
-    search.states = status == NESY_OK ? states : NULL;
     search.soft = soft;
-    int64_t log = 0;
+    uint32_t doubt = state[NESY_BEAM_DOUBT].bits;
+    int doubts = beam->restarts && running;
+    int64_t log = 0, odds = 0;
     float dropped = nesy_float_of(0);
     for (uint32_t part = 0; part < beam->part_count; part++) {
         const uint32_t end = (uint32_t)(beam->parts[part + 1] - beam->parts[part]);
         float before = nesy_float_of(0);
         nesy_begin_search(beam, &search, arena);
+        search.states = status == NESY_OK ? states : NULL;
         for (uint32_t source = 0; source < (running ? keep : 1); source++) {
             const uint32_t weight = running ? last[source].bits : NESY_FLOAT_ONE;
-            if (weight < NESY_BEAM_LEAST_KEPT || weight >= NESY_BEAM_POWER(1))
+            if (!nesy_is_kept(weight))
                 break;
             before = nesy_plus(before, nesy_float_of(weight));
             nesy_weigh(beam, &search, beam->switches + beam->parts[part], end,
-                       running ? last + keep + source * beam->words : start);
+                       running ? last + keep + source * beam->words : nesy_first_state);
             nesy_follow(beam, &search, end, source, nesy_float_of(weight));
         }
+        doubts = doubts && nesy_add_odds(beam, &search, part, last, before, doubt, &odds);
         nesy_keep_heaviest(beam, &search, next);
         if (!search.listed.count || !nesy_bits_of(search.total)) {
             status = NESY_IMPOSSIBLE;
@@ -102,7 +136,11 @@ static const nesy_cell *nesy_beam_advance(const nesy_beam *beam, nesy_cell *stat
         last += nesy_part_cells(beam);
         next += nesy_part_cells(beam);
     }
-    state[NESY_BEAM_RUNNING].bits = status != NESY_IMPOSSIBLE;
+    doubt = doubts && status != NESY_IMPOSSIBLE ? nesy_doubt_after(doubt, odds) : 0;
+    const uint32_t gave_up = nesy_gives_up(doubt, status, restarted);
+    state[NESY_BEAM_RUNNING].bits = status != NESY_IMPOSSIBLE && !gave_up;
+    state[NESY_BEAM_DOUBT].bits = gave_up ? 0 : doubt;
+    entry[NESY_BEAM_GAVE_UP].bits = gave_up;
     entry[NESY_BEAM_STATUS].bits = (uint32_t)status;
     entry[NESY_BEAM_LOG].bits =
         status == NESY_OK ? nesy_bits_of(nesy_to_float(log)) : NESY_TOP_BIT | NESY_FLOAT_INFINITY;
@@ -149,7 +187,8 @@ static const nesy_cell *nesy_beam_answer(const nesy_beam *beam, const nesy_sough
     if (entry[NESY_BEAM_STATUS].bits != NESY_OK)
         return entry;
     uint32_t from = age;
-    while (from && nesy_beam_entry(beam, state, from - 1)->bits != NESY_IMPOSSIBLE)
+    while (from && !nesy_beam_entry(beam, state, from)[NESY_BEAM_GAVE_UP].bits &&
+           nesy_beam_entry(beam, state, from - 1)->bits != NESY_IMPOSSIBLE)
         from--;
     nesy_cell *const shares = arena + count;
     for (uint32_t part = 0; part < beam->part_count; part++) {

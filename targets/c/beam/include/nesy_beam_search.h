@@ -44,6 +44,7 @@ typedef struct {
     const uint16_t *indicators;
     uint16_t part_count, keep, words, lag;
     uint16_t most_switches, move_count, variables;
+    uint16_t restarts; /* whether it gives up on rules that the evidence keeps contradicting */
 } nesy_beam;
 
 /* An entry is a mass, a node, the next state's words so far, and then some gains. */

@@ -7,16 +7,19 @@
  *
  * The source file defines NESY_CHAINS, NESY_HELD_MOST, and offsets in words: NESY_RING and
  * NESY_ENTRY_WORDS in the state, and in the arena NESY_AT_OUTPUTS and its kin. The slots come
- * first.
+ * first. With NESY_JUDGES it decides when to give up on the rules, by the state's word NESY_DOUBT.
  */
 #ifndef NESY_FILTER_H
 #define NESY_FILTER_H
 
 #include "nesy_posterior.h"
+#include "nesy_restart.h"
 #include "nesy_trace.h"
 
 enum { NESY_OLDEST, NESY_HELD };            /* the header: the ring's first entry, and how many */
 enum { NESY_ENTRY_STATUS, NESY_ENTRY_LOG }; /* the start of an entry */
+
+#define NESY_ENDS 0x100u /* beside an entry's status: its step gave up, and so ends a sequence */
 
 enum { NESY_SETTLED = NESY_PHASE }; /* in a message's vector */
 
@@ -27,9 +30,15 @@ enum { NESY_SETTLED = NESY_PHASE }; /* in a message's vector */
 #define NESY_LEAST_TOTAL 0x3C800000u
 #define NESY_MOST_TOTAL 0x45800000u
 
-/* A phase is three tapes, for a step from some of a chain's states. A belief or a message weighs
- * each of those states, and ends with the total. */
-enum { NESY_FORWARD, NESY_BACKWARD, NESY_ANSWER, NESY_TAPES };
+/* A phase is three tapes or four, for a step from some of a chain's states. A belief or a message
+ * weighs each of those states, and ends with the total. */
+enum {
+    NESY_FORWARD,
+    NESY_BACKWARD,
+    NESY_ANSWER,
+    NESY_AFRESH,
+    NESY_TAPES = NESY_AFRESH + NESY_JUDGES
+};
 
 /* An independent part of the rules. `loop` is the phase after the last. `belief` is an offset in
  * the state, `kept` and any `message` in an entry, and `own` in the arena, where its evidence is
@@ -166,21 +175,26 @@ static inline int32_t nesy_observe_all(const nesy_chain *chains, const int8_t *s
     return status;
 }
 
-/* Take in one step's evidence, and return its entry. After impossible evidence, the next step
- * starts a sequence. */
+/* Take in one step's evidence, and return its entry. After impossible evidence, or after giving up
+ * on the rules, the next step starts a sequence. */
 static inline const nesy_word *nesy_advance(const nesy_chain *chains, nesy_word *state,
                                             const int8_t *states, const float *soft,
-                                            nesy_word *arena) {
+                                            nesy_word *arena, int32_t *restarted) {
     state[NESY_HELD] %= NESY_HELD_MOST;
     nesy_word *const entry = nesy_entry(state, state[NESY_HELD]++);
     nesy_word *const outputs = arena + NESY_AT_OUTPUTS;
     int32_t status = nesy_observe_all(chains, states, soft, arena);
-    nesy_value before = NESY_ONE, after = NESY_ONE;
+    nesy_value before = NESY_ONE, after = NESY_ONE, afresh = NESY_ONE;
     for (const nesy_chain *chain = chains; chain != chains + NESY_CHAINS; chain++) {
         nesy_word *const belief = state + chain->belief, *const kept = entry + chain->kept;
         const nesy_tape *const phase = nesy_phase_of(chain, belief);
         const uint32_t number = kept[NESY_PHASE] = belief[NESY_PHASE];
         const unsigned results = phase[NESY_FORWARD].output_count - phase[NESY_ANSWER].inputs[1];
+        if (NESY_JUDGES) {
+            nesy_evaluate(phase + NESY_AFRESH, belief, arena + chain->own, outputs, arena);
+            const nesy_value own = nesy_element(outputs, 0);
+            afresh = chain == chains ? own : nesy_multiply(afresh, own);
+        }
         nesy_evaluate(&phase[NESY_FORWARD], belief, arena + chain->own, outputs, arena);
         const nesy_value last = nesy_element(belief, phase[NESY_FORWARD].inputs[0] - 1u);
         const nesy_value total = nesy_element(outputs, results - 1);
@@ -192,23 +206,31 @@ static inline const nesy_word *nesy_advance(const nesy_chain *chains, nesy_word 
         nesy_scaled(outputs, results, belief, 0);
         belief[NESY_PHASE] = number + 1 < chain->phase_count ? number + 1 : chain->loop;
     }
-    if (!after.fraction) {
-        status = NESY_IMPOSSIBLE;
+    status = after.fraction ? status : NESY_IMPOSSIBLE;
+    const int64_t log_after = nesy_fixed_log(after);
+    uint32_t doubt = 0;
+    if (NESY_JUDGES && after.fraction && afresh.fraction &&
+        (state[NESY_DOUBT] || nesy_greater(afresh, after)))
+        doubt = nesy_doubt_after(state[NESY_DOUBT], nesy_fixed_log(afresh) - log_after);
+    const uint32_t gave_up = nesy_gives_up(doubt, status, restarted);
+    if (gave_up || !after.fraction)
         nesy_restart(chains, state);
-    }
-    entry[NESY_ENTRY_STATUS] = (uint32_t)status;
-    entry[NESY_ENTRY_LOG] = nesy_bits_of(
-        status == NESY_OK ? nesy_to_float(nesy_fixed_log(after) - nesy_fixed_log(before))
-                          : NESY_MINUS_INFINITY);
+    if (NESY_JUDGES)
+        state[NESY_DOUBT] = gave_up ? 0 : doubt;
+    entry[NESY_ENTRY_STATUS] = (uint32_t)status | (gave_up && after.fraction ? NESY_ENDS : 0);
+    entry[NESY_ENTRY_LOG] =
+        nesy_bits_of(status == NESY_OK ? nesy_to_float(log_after - nesy_fixed_log(before))
+                                       : NESY_MINUS_INFINITY);
     return entry;
 }
 
 /* How many later steps bear on the oldest. None does that follows a single state. */
 static inline uint32_t nesy_ahead(const nesy_chain *chain, nesy_word *state) {
-    uint32_t age = 1;
-    for (; age < state[NESY_HELD] && age < NESY_HELD_MOST; age++) {
+    uint32_t age = 1, status = nesy_entry(state, 0)[NESY_ENTRY_STATUS];
+    for (; age < state[NESY_HELD] && age < NESY_HELD_MOST && !(status & NESY_ENDS); age++) {
         const nesy_word *const entry = nesy_entry(state, age);
-        if (entry[NESY_ENTRY_STATUS] == NESY_IMPOSSIBLE ||
+        status = entry[NESY_ENTRY_STATUS];
+        if (status == NESY_IMPOSSIBLE ||
             nesy_phase_of(chain, entry + chain->kept)[NESY_FORWARD].inputs[0] == 2)
             break;
     }
@@ -265,7 +287,8 @@ static inline const nesy_word *nesy_smooth(const nesy_chain *chains, nesy_word *
     if (NESY_TRACED)
         nesy_clear(arena + NESY_AT_ASSIGNMENT, NESY_VARIABLE_COUNT);
     for (const nesy_chain *chain = chains; chain != chains + NESY_CHAINS; chain++) {
-        if (entry[NESY_ENTRY_STATUS] != NESY_OK || !chain->phases[NESY_ANSWER].output_count)
+        if ((entry[NESY_ENTRY_STATUS] & ~NESY_ENDS) != NESY_OK ||
+            !chain->phases[NESY_ANSWER].output_count)
             continue;
         const nesy_word *const kept = entry + chain->kept;
         if (NESY_TRACED)
