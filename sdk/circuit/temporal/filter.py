@@ -100,7 +100,7 @@ class Filter:
     outcomes: tuple[tuple[int, int, int], ...]
     """Each is a quotient: its chain, and two positions among the outputs of that one's answer."""
     restarts: bool | None = None
-    """Whether it ever gives up on the rules. With None, a device does not even say that it did not."""
+    """Whether it ever gives up on the rules. With None, the output has no `restarted`."""
 
     @property
     def judges(self) -> bool:

@@ -17,6 +17,7 @@ from tinynesy.sdk.circuit.algebra.polynomials import ONE, Algebra, Monomial, Pol
 from tinynesy.sdk.circuit.algebra.scheduling import DENSE
 from tinynesy.sdk.circuit.circuit import Circuit, CircuitBuilder, Variable
 from tinynesy.sdk.circuit.determinism import why_not_deterministic
+from tinynesy.sdk.circuit.evaluators.tape import Tape
 from tinynesy.sdk.circuit.query import Query, Suspects
 from tinynesy.sdk.circuit.temporal.chains import Chain, TooManyStatesError, scope, successors
 from tinynesy.sdk.circuit.temporal.filter import HORIZON, ChainTapes, Filter, Phase
