@@ -15,12 +15,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from benchmarks.common import ROOT, finish, publish, table
-from tinynesy import Connection, open_build, run
+from tinynesy import Connection, build, open_build
+from tinynesy.models.meter.readings import MOST, WHEELS, pictures, wheels_of
+from tinynesy.sdk.build.device import Batch
+from tinynesy.sdk.build.folder import Build
+from tinynesy.sdk.data.samples import read_samples
 from tinynesy.sdk.stack.model_files import bundled_models
+from tinynesy.sdk.stack.stage import Records
 
 DIGITS = ROOT / "models" / "digit-sum" / "digits.tflite"
 ADDRESS_SPACE = 4 << 30
-WHEELS, MOST, READINGS, SEEDS = 5, 20, 600, 4
+READINGS, SEEDS = 600, 4
 CODE = f"""
 program = "rules.lp"
 networks.digit = {{ file = "{DIGITS.as_posix()}", std = 255 }}
@@ -36,21 +41,23 @@ total((10 * T + D) \ 97) :- digit(D), inside, prev(total(T)).
 :- place(18), not total(1).
 #show digit/1.
 """
-METER = f"""
-program = "rules.lp"
-networks.wheel = {{ file = "{DIGITS.as_posix()}", std = 255, repeat = {WHEELS} }}
-feeds.variables = "wheel({{item}},{{index}})"
-queries.digit = {{ kind = "posterior", outcomes = "wheel({{item}},*)" }}
-"""
-WHEEL_RULES = r"""
-w(0..4).
-started :- prev(wheel(0,_)).
-1 { wheel(I,0..9) } 1 :- w(I), not started.
-1 { add(0,0..20) } 1.
-wheel(I,(D+A)\10) :- prev(wheel(I,D)), add(I,A).
-add(I+1,(D+A)/10) :- prev(wheel(I,D)), add(I,A), w(I+1).
+TWO_WHEELS = r"""
+started :- prev(reading(_)).
+1 { reading(0..99) } 1 :- not started.
+1 { step(0..3) } 1.
+reading((R+S) \ 100) :- prev(reading(R)), step(S).
+wheel(I,(R / 10**I) \ 10) :- reading(R), I = 0..1.
 #show wheel/2.
 """
+METER = f"""
+program = "rules.lp"
+networks.crop = {{ file = "{DIGITS.as_posix()}", std = 255, repeat = {WHEELS} }}
+feeds.variables = "wheel({{item}},{{index}})"
+queries.wheel = {{ kind = "posterior", outcomes = "wheel({{item}},*)" }}
+"""
+WHEEL_RULES = (ROOT / "models" / "meter" / "wheels.lp").read_text("utf-8")
+JUMPS = {150: 150, 300: 2300, 450: 40_000}
+"""Steps at which the reading breaks the rules, and by how much it then rises."""
 
 
 def timed_build(model: str | Path, output: Path) -> tuple[float, float]:
@@ -87,10 +94,10 @@ def builds(folder: Path) -> dict[str, bool]:
     return targets
 
 
-def exact_readings(outputs: NDArray[Any]) -> NDArray[Any]:
-    """Return each wheel's likeliest digit, from `[step, wheel, digit]` in int8."""
+def exact_readings(evidence: NDArray[Any]) -> NDArray[Any]:
+    """Return each wheel's likeliest digit, from `[step, wheel, digit]`."""
     belief, found = np.ones(10**WHEELS), []
-    for wheels in np.maximum(outputs + 128, 0.5):
+    for wheels in evidence:
         belief = np.convolve(np.append(belief[-MOST:], belief), np.ones(MOST + 1), "valid")
         joint = belief.reshape([10] * WHEELS) * np.einsum("e,d,c,b,a->abcde", *wheels)
         belief = joint.ravel() / joint.sum()
@@ -100,23 +107,68 @@ def exact_readings(outputs: NDArray[Any]) -> NDArray[Any]:
     return np.array(found)[:, ::-1]
 
 
+def read_meter(built: Build, true: NDArray[Any], rng: np.random.Generator) -> Batch:
+    """Run the emulated board on noisy pictures of `[step, wheel]`."""
+    np.savez(data := built.folder.parent / "data.npz", crop=pictures(true, 50, rng))
+    with built.open(Connection(emulate=True)) as device:
+        return device.run(read_samples(built.stack, data).records)
+
+
+def members(records: Records, name: str) -> NDArray[Any]:
+    return np.stack([records[each][name] for each in records.dtype.names or ()], axis=1)
+
+
+def jumps(folder: Path) -> dict[str, bool]:
+    (folder / "rules.lp").write_text(TWO_WHEELS)
+    (folder / "nesy.toml").write_text(METER.replace(f"repeat = {WHEELS}", "repeat = 2"))
+    cases = {
+        "Five": (open_build(folder / "Five wheels"), MOST, JUMPS),
+        "Two": (build(folder, "atom-m5", output=folder / "Two wheels"), 3, {300: 30}),
+    }
+    rows, targets = [], {}
+    for name, (built, most, rises) in cases.items():
+        rng, wheels = np.random.default_rng(1), len(built.stack.networks)
+        steps = rng.integers(0, most + 1, READINGS)
+        steps[list(rises)] = list(rises.values())
+        true = (1234 + steps.cumsum()) % 10**wheels
+        batch = read_meter(built, wheels_of(true, wheels), rng)
+        alone, found = (
+            members(batch.outputs[part], key) @ 10 ** np.arange(wheels)
+            for part, key in (("networks", "prediction"), ("queries", "best"))
+        )
+        right, far = found == true, int(np.sum(abs(found - true) > 20))
+        lost = max(int(np.append(right[at:], True).argmax()) for at in rises)
+        worst = max(cost.circuit or 0 for cost in batch.costs)
+        shares = (f"{share.mean():.1%}" for share in (alone == true, right))
+        restarts = np.count_nonzero(batch.outputs["restarted"])
+        rows.append((name, len(rises), restarts, *shares, far, lost, f"{worst:,.0f}"))
+        if wheels == WHEELS:
+            targets["five wheels that jump: 92% of the readings are right"] = right.mean() >= 0.92
+            targets["and at most 12 are off by more than 20"] = far <= 12
+            targets["in at most 1 M instructions a step"] = worst <= 1e6
+        else:
+            targets["two wheels are right again within 3 steps of a jump"] = lost <= 3
+    columns = ("Wheels", "Jumps", "Restarts", "Right: the network", "The device", "Off by over 20")
+    text = table((*columns, "Most steps until right again", "Instructions: worst"), rows)
+    publish("rules-results.md", "jumps", text)
+    return targets
+
+
 def meter(folder: Path) -> dict[str, bool]:
     built, rows, gaps, worst = open_build(folder / "Five wheels"), [], [], 0.0
-    digits = np.load(ROOT / "models" / "written-code" / "test.npz")
-    of_digit = [digits["images"][digits["labels"] == digit] for digit in range(10)]
+    assert built.stack.wiring
     for seed in range(SEEDS):
         rng = np.random.default_rng(seed)
-        readings = rng.integers(10**WHEELS) + rng.integers(0, MOST + 1, READINGS).cumsum()
-        true = readings[:, None] // 10 ** np.arange(WHEELS) % 10
-        clean = np.array([[rng.choice(of_digit[digit]) for digit in row] for row in true])
-        noisy = (clean + rng.normal(0, 50, clean.shape)).clip(0, 255).round().astype(np.uint8)
-        np.savez(folder / "data.npz", wheel=noisy)
-        results = run(built, folder / "data.npz", connection=Connection(emulate=True))
-        outputs = np.array([[own[0] for own in r["outputs"].values()] for r in results])
-        kept = np.array([[int(own["best"]) for own in r["queries"].values()] for r in results])
-        found = outputs.argmax(axis=2), exact_readings(outputs), kept
+        true = wheels_of(rng.integers(10**WHEELS) + rng.integers(0, MOST + 1, READINGS).cumsum())
+        batch = read_meter(built, true, rng)
+        evidence = [feed.soft_values(batch.outputs)[1] for feed in built.stack.wiring.feeds]
+        found = (
+            members(batch.outputs["networks"], "prediction"),
+            exact_readings(np.stack(evidence, axis=1).astype(float)),
+            members(batch.outputs["queries"], "best"),
+        )
         alone, exact, device = ((each == true).all(axis=1).mean() for each in found)
-        costs = [result["cost"]["circuit"] for result in results]
+        costs = [cost.circuit or 0 for cost in batch.costs]
         shares = (f"{share:.1%}" for share in (alone, exact, device))
         rows.append((seed, *shares, f"{np.mean(costs):,.0f}", f"{max(costs):,.0f}"))
         gaps.append(exact - device)
@@ -134,4 +186,4 @@ def meter(folder: Path) -> dict[str, bool]:
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as name:
-        finish(builds(Path(name)) | meter(Path(name)))
+        finish(builds(Path(name)) | meter(Path(name)) | jumps(Path(name)))

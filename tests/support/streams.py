@@ -14,12 +14,13 @@ drip:0.1 :- not wet.
 """
 
 
-def write_stream(folder, rules, inputs, outcomes, lag=0, more=""):
+def write_stream(folder, rules, inputs, outcomes, lag=0, more="", restart=True):
     folder.mkdir(parents=True, exist_ok=True)
     (folder / "rules.lp").write_text(rules)
     (folder / "nesy.toml").write_text(
         f'program = "rules.lp"\ninputs = {list(inputs)}\n{more}\n[stream]\nlag = {lag}\n'
-        '[queries.likelihood]\nkind = "likelihood"\n'
+        + "restart = false\n" * (not restart)
+        + '[queries.likelihood]\nkind = "likelihood"\n'
         f'[queries.now]\nkind = "posterior"\noutcomes = {list(outcomes)}\n'
     )
     return folder

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from tinynesy.sdk.build.target import Job
+from tinynesy.sdk.stack.decision_stage import DECISION
 from tinynesy.sdk.stack.front_end_stage import FrontEndStage
 from tinynesy.sdk.stack.stack import Stack
 from tinynesy.sdk.support.files import show_bytes
@@ -24,6 +25,10 @@ FOLDER = "library"
 PORTABLE = "portable"
 """The folder of the sources for a chip with no kernels of its own."""
 MAIN_STACK_BYTES = 8192
+LEAST_SLEEP = 5.0
+"""With steps so many seconds apart, the ESP-IDF example sleeps deeply, and so boots for each."""
+MOST_KEPT_BYTES = 4096
+"""Of a state that it keeps meanwhile. That is half of the least RTC memory of any chip."""
 
 _BLOCK_VALUES = 256
 _WORKER_BYTES = CORE1_STACK_BYTES + 640
@@ -92,6 +97,8 @@ def write_library(job: Job, portable: StackCode, tuned: Mapping[str, StackCode])
         "queries": members(stack.queries).values(),
         "decision": members(stack.queries).get(stack.corrector or ""),
         "sensors": [_sensor(prefix, stack, stage) for stage in stack.front_ends],
+        "decided": _decided_values(job),
+        "sleep_us": _sleep_us(stack, portable),
         "has_given": stack.input_dtype.names != ("front_ends",),
     }
 
@@ -117,6 +124,17 @@ def write_library(job: Job, portable: StackCode, tuned: Mapping[str, StackCode])
     write_idf_project(job, example, "../..", test_firmware=False)
     write_files(example / "main", {"main.c": fill("main.c")})
     write_files(folder / "examples" / "Infer", {"Infer.ino": fill("sketch.ino")})
+
+
+def _decided_values(job: Job) -> int:
+    output = job.deployment.output_dtype
+    return output[DECISION]["values"].shape[0] if DECISION in (output.names or ()) else 0
+
+
+def _sleep_us(stack: Stack, code: StackCode) -> int:
+    """Return how long the ESP-IDF example sleeps between steps, or 0 if it stays awake."""
+    period, fits = stack.period or 0, 0 < code.state_bytes <= MOST_KEPT_BYTES
+    return round(1e6 * period) if fits and period >= LEAST_SLEEP and not stack.front_ends else 0
 
 
 def _sensor(prefix: str, stack: Stack, stage: FrontEndStage) -> dict[str, Any]:

@@ -86,7 +86,9 @@ def forward_backward(start, moves, emissions, seen, lag):
 def check_markov(folder, start, moves, emissions, seen, lag, **options):
     symbols = len(emissions[0])
     inputs, outcomes = [f"seen({i})" for i in range(symbols)], ["state(*)"]
-    write_stream(folder, hidden_markov(start, moves, emissions), inputs, outcomes, lag)
+    write_stream(
+        folder, hidden_markov(start, moves, emissions), inputs, outcomes, lag, restart=False
+    )
     _, found = run_rows(folder, np.eye(symbols, dtype=np.int8)[seen], **options)
     logs, posteriors = forward_backward(start, moves, emissions, seen, lag)
     assert np.abs(found["likelihood"]["log_probability"] - logs).max() < 1e-4
@@ -126,7 +128,7 @@ def test_rules_that_never_forget_keep_their_error_within_a_bound(tmp_path):
     """The odds of a latch rise for 1,200 steps, and come back."""
     model = ([0.01, 0.99], [[1, 0], [1e-6, 1 - 1e-6]], [[0.2, 0.8], [0.9, 0.1]])
     seen, inputs = [1] * 1200 + [0] * 1800, ["seen(0)", "seen(1)"]
-    write_stream(tmp_path, hidden_markov(*model), inputs, ["state(*)"])
+    write_stream(tmp_path, hidden_markov(*model), inputs, ["state(*)"], restart=False)
     built, found = run_rows(tmp_path, np.eye(2, dtype=np.int8)[seen])
     logs, posteriors = forward_backward(*model, seen, 0)
     assert np.abs(found["now"]["probabilities"] - posteriors).max() < 4e-7

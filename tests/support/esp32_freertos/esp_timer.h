@@ -1,0 +1,5 @@
+#include <stdint.h>
+
+static inline int64_t esp_timer_get_time(void) {
+    return 0;
+}
