@@ -1,15 +1,19 @@
 import numpy as np
 import pytest
 
+from tests.support.tflite_oracle import floored_odds, oracle_logits
 from tinynesy import Connection, build, run
+from tinynesy.sdk.data.samples import read_samples
 
 
 def test_the_sum_is_the_convolution_of_the_two_softmax_outputs(tmp_path):
     built = build("digit-sum", "atom-m5", output=tmp_path / "out")
     results = run(built, built.stack.project.test_data, connection=Connection(emulate=True))
-    for result in results:
-        outputs = (np.array(result["outputs"][side][0]) for side in ("left", "right"))
-        expected = np.convolve(*(np.maximum(output + 128, 0.5) for output in outputs))
+    given = read_samples(built.stack, built.stack.project.test_data).records["networks"]
+    network = (built.folder / "model/network0.tflite").read_bytes()
+    odds = (floored_odds(oracle_logits(network, [given[s]["input0"]])) for s in ("left", "right"))
+    for result, left, right in zip(results, *odds, strict=True):
+        expected = np.convolve(left, right)
         probabilities = result["queries"]["sum"]["probabilities"]
         assert list(probabilities) == [str(total) for total in range(19)]
         assert [*probabilities.values()] == pytest.approx([*expected / expected.sum()], abs=1e-6)

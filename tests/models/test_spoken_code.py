@@ -5,6 +5,8 @@ import pytest
 from scipy.io import wavfile
 
 from tinynesy import build, run
+from tinynesy.sdk.data.samples import read_samples
+from tinynesy.sdk.stack.reference import network_outputs
 
 CODES = ["79927398", "12345674"]
 
@@ -30,7 +32,8 @@ def test_each_digit_is_weighed_by_the_codes_that_pass_luhns_check(built, tmp_pat
     rng = np.random.default_rng(0)
     hums = [9000 * np.sin(np.arange(size) * rng.uniform(0.1, 2)) for size in range(2000, 6000, 500)]
     results = hear(built, tmp_path, hums)
-    heard = np.maximum(np.array([result["output"] for result in results]) + 128, 0.5)
+    records = read_samples(built.stack, tmp_path / "calls.csv").records
+    _, heard = built.stack.wiring.feeds[0].soft_values(network_outputs(built.stack, records))
     for place, result in enumerate(results):
         totals = np.eye(10)[0]
         for other in set(range(8)) - {place}:

@@ -5,6 +5,7 @@ import re
 import tempfile
 
 import numpy as np
+import tflite
 from tflite_micro.python.tflite_micro import runtime
 
 ARENA_BYTES = 4 << 20
@@ -42,6 +43,20 @@ def run_oracle(model, inputs, outputs=1):
         micro.invoke()
         results.append([micro.get_output(i).copy() for i in range(outputs)])
     return [np.stack(column) for column in zip(*results, strict=True)]
+
+
+def oracle_logits(model, inputs):
+    """Return `[sample, logit]`: the real values that go into a model's last operator."""
+    content = bytearray(model)
+    graph = tflite.Model.GetRootAs(content).Subgraphs(0)
+    graph.OutputsAsNumpy()[0] = source = graph.Operators(graph.OperatorsLength() - 1).Inputs(0)
+    (stored,), quantized = run_oracle(content, inputs), graph.Tensors(source).Quantization()
+    return (stored.reshape(len(stored), -1) - float(quantized.ZeroPoint(0))) * quantized.Scale(0)
+
+
+def floored_odds(logits):
+    """Each class's soft evidence against the best one's, as the manual gives it."""
+    return np.maximum(np.exp(logits - logits.max(axis=-1, keepdims=True)), 2.0**-20)
 
 
 def random_inputs(network, count, seed=0):

@@ -96,7 +96,7 @@ def test_a_softmax_means_exactly_one_class(tmp_path, choice, stream):
 def test_a_softmax_joins_classes_that_the_rules_remember_apart(tmp_path):
     rules = "k(0..2). 0.8::c(K) :- prev(c(K)), k(K). 0.1::c(K) :- not prev(c(K)), k(K)."
     found = results(tmp_path, rules, "[stream]\nlag = 2")
-    values = (np.array([result["output"] for result in found]) + 128).clip(0.5) / 256
+    values = softmax(LOGITS, axis=1)
     expected = np.zeros((3, 3))
     for path in itertools.product(range(3), repeat=3):
         weight = values[range(3), path].prod()

@@ -11,7 +11,7 @@ import pytest
 from tests.support.cli import sdk, sdk_json
 from tests.support.projects import BIF, HOME, PRIOR, PROJECT, WINGS, pictures, reseal, write_pets
 from tests.support.tflite_builder import ModelBuilder
-from tests.support.tflite_oracle import run_oracle
+from tests.support.tflite_oracle import floored_odds, oracle_logits, run_oracle
 from tinynesy import BuildOptions, CheckError, NesyWarning, build, open_build, run
 from tinynesy.sdk.data.samples import seeded_samples
 
@@ -31,6 +31,10 @@ def scores(built):
     return run_oracle(network, [AS_INT8])[0].reshape(len(IMAGES), -1)
 
 
+def logits_of(built):
+    return oracle_logits((built.folder / "model/network0.tflite").read_bytes(), [AS_INT8])
+
+
 def test_answers_equal_bayes_rule_on_the_oracles_outputs(pets, tmp_path):
     rng = np.random.default_rng(0)
     wings, home = rng.integers(-1, 2, len(IMAGES)), rng.integers(0, 3, len(IMAGES))
@@ -38,9 +42,10 @@ def test_answers_equal_bayes_rule_on_the_oracles_outputs(pets, tmp_path):
     document = sdk_json("run", pets.folder, "--input", tmp_path / "data.npz")
     assert document["device"]["origin"] == "host"
     seen = set()
-    for result, output, w, h in zip(document["results"], scores(pets), wings, home, strict=True):
+    rows = zip(scores(pets), floored_odds(logits_of(pets)), wings, home, strict=True)
+    for result, (output, odds, w, h) in zip(document["results"], rows, strict=True):
         joint = PRIOR * HOME[:, h] * {1: WINGS, 0: 1 - WINGS, -1: 1}[w]
-        weighted = joint * np.maximum((output + 128.0) / 256, 1 / 512)
+        weighted = joint * odds
         predicted = output.argmax()
         assert (result["output"], result["prediction"]) == (output.tolist(), predicted)
         assert result["posterior"] == pytest.approx(weighted[predicted] / weighted.sum(), abs=1e-6)
@@ -73,7 +78,7 @@ def test_independent_outputs_weigh_both_states_of_each_variable(tmp_path):
     """
     built = build(write_pets(tmp_path, project, m.build(sigmoid)), "host", output=tmp_path / "out")
     np.savez(tmp_path / "data.npz", images=IMAGES)
-    probabilities = (scores(built)[:, 0] + 128.0) / 256
+    probabilities = 1 / (1 + np.exp(-logits_of(built)[:, 0]))
     assert probabilities.min() < 0.5 < probabilities.max()
     for result, p in zip(run(built, tmp_path / "data.npz"), probabilities, strict=True):
         assert result["class"] == ("winged" if p >= 0.5 else "bare")
@@ -81,7 +86,7 @@ def test_independent_outputs_weigh_both_states_of_each_variable(tmp_path):
         assert result["log_likelihood"] == pytest.approx(
             np.log(table[int(p < 0.5)].sum()), abs=1e-5
         )
-        table *= np.array([[max(p, 1 / 512)], [1 - max(p, 1 / 512)]])
+        table *= np.array([[p], [1 - p]])
         answers, by_pet = result["queries"], table.sum(axis=0)
         posterior = [*answers["pet"]["probabilities"].values()]
         assert posterior == pytest.approx([*by_pet / table.sum()], abs=1e-6)
