@@ -20,7 +20,7 @@ Result = dict[str, Any]
 SHOWN_VALUES = 12
 OWN_COLUMNS = (
     *("sample", "true class", "class", "corrected class", "posterior", "log-likelihood"),
-    *("consistent", "error"),
+    *("consistent", "decision", "confidence", "error"),
 )
 
 
@@ -99,7 +99,7 @@ def _refuse_unanswered(results: list[Result]) -> None:
 def _print_results(results: list[Result], stack: Stack) -> None:
     rows = [{"sample": str(index)} | _cells(result, stack) for index, result in enumerate(results)]
     columns = list(dict.fromkeys(key for row in sorted(rows, key=len, reverse=True) for key in row))
-    numbers = ("sample", "posterior", "log-likelihood")
+    numbers = ("sample", "posterior", "log-likelihood", "confidence")
     print_table(columns, ([row.get(key, "") for key in columns] for row in rows), numbers)
 
 
@@ -132,6 +132,10 @@ def _cells(result: Result, stack: Stack) -> dict[str, str]:
             cells[column] = _likeliest(answer["probabilities"])
         elif "log_probability" in answer and name not in (stack.likelihood, stack.corrector):
             cells[column] = f"{answer['log_probability']:.4f}"
+    if "answered" in result:
+        decided = result.get("decision", "don't know")
+        cells["decision"] = decided if isinstance(decided, str) else _first(decided)
+        cells["confidence"] = f"{result['confidence']:.4f}"
     if "queries" not in result:
         cells["output"] = _first([f"{value:g}" for value in result["output"]])
     if "error" in result:
@@ -160,6 +164,8 @@ def _print_summary(results: list[Result], info: DeviceInfo) -> None:
         if any(key in result for result in labelled):
             right = sum(result.get(key) == result["label"] for result in labelled)
             print(f"{name}: {right:,} of {len(labelled):,} ({right / len(labelled):.1%})")
+    if refused := sum(not result.get("answered", True) for result in results):
+        print(f"Not answered: {refused:,} of {len(results):,} ({refused / len(results):.1%})")
     unit = results[0]["cost"]["unit"]
     for part in PARTS:
         if part in results[0]["cost"]:

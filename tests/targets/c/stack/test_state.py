@@ -70,6 +70,12 @@ def test_no_state_takes_rules_with_a_lag_out_of_bounds(tmp_path, fpu):
     fuzz(write_stream_project(tmp_path), f"-DNESY_HAS_FPU={fpu}")
 
 
+def test_no_state_takes_a_code_out_of_bounds(tmp_path):
+    rules = "1 { bit(0..1) } 1. odd :- not prev(odd). one :- bit(1), odd. :- prev(one), bit(1)."
+    more = "decision = { of = 'now', steps = 2 }"
+    fuzz(write_stream(tmp_path, rules + " 0.2::drip :- one.", ["drip"], ["bit(*)"], 1, more))
+
+
 @pytest.mark.filterwarnings("ignore:the rules are not followed exactly")
 @pytest.mark.parametrize("fpu", [0, 1])
 def test_no_state_takes_the_likeliest_states_out_of_bounds(tmp_path, fpu):
