@@ -1,8 +1,9 @@
-"""`spoken-code` on an emulated ESP32, from WAV files of FSDD's test takes in white noise."""
+"""The bundled readers of codes, in noise: python -m benchmarks.signals.codes [written | spoken]"""
 
 from __future__ import annotations
 
 import csv
+import sys
 import tempfile
 from pathlib import Path
 
@@ -12,17 +13,99 @@ from scipy.io import wavfile
 
 from benchmarks.common import finish, publish, reference_data, table
 from tinynesy import Connection, build, run
+from tinynesy.sdk.build.decided import decided_units
+from tinynesy.sdk.build.folder import Build
+from tinynesy.sdk.data.samples import read_samples
+from tinynesy.sdk.stack.project import read_project
+from tinynesy.sdk.train.risk import Judged, bounding_threshold
 
 CODES, PLACES, RATE = 200, 8, 8000
 TARGET_DB = 10
 RUNS = ((TARGET_DB, "atom-m5"), (3, "host"), (0, "host"))
+WRITTEN_CODES, THRESHOLD_CODES, INVALID_EVERY = 2000, 5000, 10
+TARGET_NOISE, RISK, LEAST_GAIN = 30, 0.01, 0.05
+WRITTEN_RUNS = ((TARGET_NOISE, "atom-m5"), (0, "host"), (40, "host"))
 
 
-def valid_codes(rng: np.random.Generator) -> NDArray[np.int64]:
-    codes = rng.integers(10, size=(CODES, PLACES))
+def check_digits(codes: NDArray[np.int64]) -> NDArray[np.int64]:
     doubled = 2 * codes[:, :-1:2]
-    codes[:, -1] = -((doubled % 10 + doubled // 10).sum(1) + codes[:, 1:-1:2].sum(1)) % 10
+    return np.asarray(-((doubled % 10 + doubled // 10).sum(1) + codes[:, 1:-1:2].sum(1)) % 10)
+
+
+def valid_codes(rng: np.random.Generator, count: int = CODES) -> NDArray[np.int64]:
+    codes = rng.integers(10, size=(count, PLACES))
+    codes[:, -1] = check_digits(codes)
     return codes
+
+
+def write_codes(path: Path, half: int, count: int, noise: int) -> NDArray[np.int64]:
+    """Save codes made of every other test image. A miswritten code has one wrong digit."""
+    rng, digits = (
+        np.random.default_rng([half, noise]),
+        np.load(read_project("written-code").test_data or ""),
+    )
+    images, labels = digits["images"][half::2], digits["labels"][half::2]
+    codes, invalid = valid_codes(rng, count), np.arange(0, count, INVALID_EVERY)
+    codes[invalid, rng.integers(PLACES, size=len(invalid))] += rng.integers(1, 10, len(invalid))
+    codes %= 10
+    clean = images[[rng.choice(np.flatnonzero(labels == digit)) for digit in codes.flat]]
+    noisy = (clean + rng.normal(0, noise, clean.shape)).clip(0, 255).round().astype(np.uint8)
+    np.savez(path, images=noisy, labels=codes.ravel(), sequence=np.arange(codes.size) // PLACES)
+    return codes
+
+
+def least_threshold(built: Build, path: Path) -> float:
+    """Return the threshold that bounds the wrong answers on the half that is not measured."""
+    write_codes(path, 0, THRESHOLD_CODES, TARGET_NOISE)
+    samples = read_samples(built.stack, path)
+    outputs = built.deployment.evaluate(samples.records, samples.starts)
+    units = decided_units(built.stack, samples, outputs)
+    confidence = np.where(units.confidence > 0, units.confidence, -np.inf).astype(np.float32)
+    return float(
+        bounding_threshold(Judged(confidence, units.right == 0, units.sequence), RISK) or 1
+    )
+
+
+def written() -> dict[str, bool]:
+    rows, targets = [], {}
+    for noise, board in WRITTEN_RUNS:
+        with tempfile.TemporaryDirectory() as name:
+            built, data = (
+                build("written-code", board, output=Path(name, "build")),
+                Path(name, "codes.npz"),
+            )
+            least = least_threshold(built, data) if noise == TARGET_NOISE else None
+            codes = write_codes(data, 1, WRITTEN_CODES, noise)
+            results = run(built, data, connection=Connection(emulate=board != "host"))
+        read = np.reshape([result["prediction"] for result in results], codes.shape)
+        decided = np.array([r.get("decision", [-1] * PLACES) for r in results[::PLACES]], int)
+        valid, scores = check_digits(codes) == codes[:, -1], []
+        for answers, given in (
+            (read, check_digits(read) == read[:, -1]),
+            (decided, decided[:, 0] >= 0),
+        ):
+            served = given & valid & (answers == codes).all(axis=1)
+            scores += (1 - served.sum() / given.sum(), served.sum() / valid.sum())
+        rows.append((noise, f"`{board}`", *(f"{score:.1%}" for score in scores)))
+        if least is not None and built.stack.decision:
+            _, by_checksum, wrong, by_rules = scores
+            targets = {
+                f"the threshold is at least the {least:.4f} that other images call for": built.stack.decision.threshold
+                >= least,
+                f"at most {RISK:.0%} of the answers are wrong or invalid": wrong <= RISK,
+                "it serves 5 points more of the valid codes than a checksum": by_rules
+                >= by_checksum + LEAST_GAIN,
+            }
+    columns = (
+        "Noise, in grey levels",
+        "Board",
+        "Checksum: wrong answers",
+        "Valid codes served",
+        "Device: wrong answers",
+        "Valid codes served",
+    )
+    publish("models.md", "written-code", table(columns, rows))
+    return targets
 
 
 def write_calls(folder: Path, codes: NDArray[np.int64], decibels: int) -> Path:
@@ -47,7 +130,8 @@ def write_calls(folder: Path, codes: NDArray[np.int64], decibels: int) -> Path:
     return folder / "calls.csv"
 
 
-def main() -> None:
+def spoken() -> dict[str, bool]:
+    """The voices are FSDD's test takes."""
     codes, rows, targets, cost = valid_codes(np.random.default_rng(0)), [], {}, ""
     for decibels, board in RUNS:
         with tempfile.TemporaryDirectory() as name:
@@ -85,8 +169,9 @@ def main() -> None:
         "Wrong codes that stay wrong",
     ]
     publish("models.md", "spoken-code", f"{table(columns, rows)}\n\n{cost}")
-    finish(targets)
+    return targets
 
 
 if __name__ == "__main__":
-    main()
+    parts = {"written": written, "spoken": spoken}
+    finish({text: met for name in sys.argv[1:] or parts for text, met in parts[name]().items()})

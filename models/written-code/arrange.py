@@ -1,4 +1,6 @@
-"""Arrange digit-sum's test images into codes that pass Luhn's check, using each at most once.
+"""Arrange digit-sum's test images into codes, using each at most once.
+
+Every tenth code is miswritten, and fails Luhn's check.
 
 python arrange.py
 """
@@ -12,6 +14,7 @@ from sklearn.datasets import load_digits
 
 HERE = Path(__file__).parent
 PLACES = 8
+MISWRITTEN_EVERY = 10
 
 
 def check_digit(digits: list[int]) -> int:
@@ -33,7 +36,8 @@ def main() -> None:
     while len(unused) >= PLACES:
         code, unused = unused[: PLACES - 1], unused[PLACES - 1 :]
         wanted = check_digit([labels[row] for row in code])
-        if checks := [row for row in unused if labels[row] == wanted]:
+        valid = (len(rows) // PLACES + 1) % MISWRITTEN_EVERY != 0
+        if checks := [row for row in unused if (labels[row] == wanted) == valid]:
             unused.remove(checks[0])
             rows += [*code, checks[0]]
     np.savez_compressed(

@@ -4,23 +4,33 @@ from tinynesy import build, run
 from tinynesy.sdk.stack.project import read_project
 
 
-def test_the_codes_are_valid_and_no_image_is_used_twice_or_was_trained_on():
+def passes_luhn(code):
+    figures = "".join(str(digit * (2 - place % 2)) for place, digit in enumerate(code))
+    return sum(map(int, figures)) % 10 == 0
+
+
+def test_nine_codes_in_ten_are_valid_and_no_image_is_used_twice_or_was_trained_on():
     codes, pairs = (np.load(read_project(name).test_data) for name in ("written-code", "digit-sum"))
-    for code in codes["labels"].reshape(-1, 8).astype(int):
-        figures = "".join(str(digit * (2 - place % 2)) for place, digit in enumerate(code))
-        assert sum(map(int, figures)) % 10 == 0
+    valid = [passes_luhn(code) for code in codes["labels"].reshape(-1, 8).tolist()]
+    assert valid == [number % 10 != 9 for number in range(len(valid))]
     images = [image.tobytes() for image in codes["images"]]
     assert len(set(images)) == len(images)
     assert set(images) <= {image.tobytes() for side in ("left", "right") for image in pairs[side]}
 
 
-def test_the_rules_mend_codes_from_the_images_alone(tmp_path):
+def test_the_rules_mend_misread_codes_and_refuse_miswritten_ones(tmp_path):
     built = build("written-code", "host", output=tmp_path / "out")
     codes = np.load(built.stack.project.test_data)
     np.savez(tmp_path / "unlabelled.npz", images=codes["images"], sequence=codes["sequence"])
     results = run(built, tmp_path / "unlabelled.npz")
+    written = codes["labels"].reshape(-1, 8)
+    valid = np.array([passes_luhn(code) for code in written.tolist()])
     alone, mended = (
-        np.sum([result[key] for result in results] != codes["labels"])
+        np.reshape([result[key] for result in results], written.shape)[valid] != written[valid]
         for key in ("prediction", "corrected")
     )
-    assert 2 * mended < alone
+    assert 2 * mended.sum() < alone.sum()
+    decided = [result.get("decision") for result in results[::8]]
+    answered = np.array([code is not None for code in decided])
+    assert [code for code in decided if code] == written[answered].astype(str).tolist()
+    assert answered[valid].mean() > 1 - alone.any(axis=1).mean()
