@@ -63,7 +63,7 @@ def network_units(stack: Stack, samples: Samples, outputs: Records) -> Units | N
         feed = stack.feed_of(entry.name)
         if feed is None or not stack.networks[feed.network].gives_probabilities(feed.output):
             return None
-        scores = feed.values(outputs)
+        _, scores = replace(feed, weight=1.0, prior=None).soft_values(outputs)
         order = np.array([entry.query.outcomes.index(outcome) for outcome in feed.outcomes])
         values.append(order[scores.argmax(axis=1)])
         confidence *= scores.max(axis=1)

@@ -30,7 +30,7 @@ from tinynesy.sdk.support.errors import InputError
 class Deployment:
     stack: Stack
     stages: tuple[Stage, ...]
-    """The stack's own, as a device runs them, and then its decision."""
+    """The stack's own, as a device runs them, with its decision among them."""
     exact_queries: bool = True
     """Whether the model gives the bytes of the queries too. A build of an earlier version rounds
     otherwise, and its answers are only held to float64."""
@@ -188,8 +188,17 @@ def _deployment(
             return DeployedFilter(**own, format=filter_format(stage))
         return plan(stage) if isinstance(stage, QueryStage) else stage
 
-    decision = [stack.decision] if stack.decision else []
-    return Deployment(stack, (*map(deployed, stack.stages), *decision))
+    stages = list(map(deployed, stack.stages))
+    if decision := stack.decision:
+        # It follows its own stages at once, so that `restarted` is as yet about them alone.
+        own = [at for at, stage in enumerate(stages) if decision.labels.keys() & _names(stage)]
+        stages.insert(own[-1] + 1, decision)
+    return Deployment(stack, tuple(stages))
+
+
+def _names(stage: Stage) -> set[str]:
+    """Return the networks and the queries whose outputs a stage writes."""
+    return {path[1] for path in stage.output_fields if path[0] in ("networks", "queries")}
 
 
 def _asked_for(stack: Stack, entry: StackQuery, options: BuildOptions) -> tuple[str, str]:

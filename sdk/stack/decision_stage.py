@@ -1,4 +1,4 @@
-"""The project's decision as the last stage: its values, their confidence, and "don't know"."""
+"""The project's decision as a stage: its values, their confidence, and "don't know"."""
 
 from __future__ import annotations
 
@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from tinynesy.sdk.circuit import inference
 from tinynesy.sdk.circuit.circuit import MISSING
 from tinynesy.sdk.circuit.query import Status
+from tinynesy.sdk.circuit.temporal.restarts import GAVE_UP
 from tinynesy.sdk.stack.network_stage import StackNetwork
 from tinynesy.sdk.stack.query_stage import StackQuery
 from tinynesy.sdk.stack.stage import FieldPath, Fields, Flow, Records, Stage, array
@@ -115,6 +116,7 @@ class RulesDecision(DecisionStage):
     length: int
     lag: int
     over_time: bool
+    restarts: bool
 
     @property
     def labels(self) -> dict[str, tuple[str, ...]]:
@@ -130,15 +132,21 @@ class RulesDecision(DecisionStage):
 
     @property
     def state_fields(self) -> Fields:
-        """A code so far."""
-        fields = {
+        """A code so far, and a ring that says which of the steps held back gave up on the rules."""
+        code = {
             (DECISION, "place"): array(np.uint32),
             (DECISION, "status"): array(np.int32),
+            (DECISION, "flushed"): array(np.int32),
             (DECISION, "joint"): array(np.float32),
             (DECISION, "log_probability"): array(np.float32),
             (DECISION, "values"): array(np.int32, self.count),
         }
-        return fields if self.steps > 1 else {}
+        ring = {
+            (DECISION, "taken"): array(np.uint16),
+            (DECISION, "given"): array(np.uint16),
+            (DECISION, "gave_up"): array(np.uint8, self.lag + 1),
+        }
+        return (code if self.steps > 1 else {}) | (ring if self.restarts and self.lag else {})
 
     @property
     def even_odds(self) -> np.float32:
@@ -149,8 +157,11 @@ class RulesDecision(DecisionStage):
     def evaluate(self, flow: Flow) -> None:
         answers = [flow.outputs["queries"][entry.name] for entry in self.entries]
         status = _first_fault(np.column_stack([answer["status"] for answer in answers]))
+        gave_up = np.zeros(len(status), bool)
+        if self.restarts:
+            gave_up = flow.outputs["restarted"] & GAVE_UP != 0
         if self.steps > 1:
-            status = self._code_statuses(status, flow)
+            status = self._code_statuses(status, gave_up, flow)
         flow.outputs[DECISION]["status"] = status
         (last,) = (status == Status.OK).nonzero()
         places = [last - back for back in reversed(range(self.steps))]
@@ -165,17 +176,21 @@ class RulesDecision(DecisionStage):
         confidence = np.where(joint > self.least_joint, joint, np.float32(0))
         if self.broken:
             logs = np.cumsum([answers[0]["log_probability"][rows] for rows in places], axis=0)[-1]
-            confidence *= logistic(logs - self.even_odds)
+            confidence *= logistic(np.where(gave_up[last], -np.inf, logs) - self.even_odds)
         self._store(flow.outputs, last, np.column_stack(values), confidence)
 
-    def _code_statuses(self, status: NDArray[np.int32], flow: Flow) -> NDArray[np.int32]:
+    def _code_statuses(
+        self, status: NDArray[np.int32], gave_up: NDArray[np.bool_], flow: Flow
+    ) -> NDArray[np.int32]:
         """A code is PENDING until its last step. It ends early where the rules start afresh."""
         codes = np.full(len(status), Status.PENDING, np.int32)
         for rows in flow.sequences:
             start = rows.start
             for row in range(rows.start, rows.stop):
-                if status[row] == Status.IMPOSSIBLE or row + 1 - start == self.steps:
+                if row + 1 - start == self.steps:
                     codes[row], start = _first_fault(status[None, start : row + 1])[0], row + 1
+                elif status[row] == Status.IMPOSSIBLE or gave_up[row]:
+                    codes[row], start = Status.IMPOSSIBLE, row + 1
         return codes
 
 

@@ -91,8 +91,8 @@ class Stack:
 
     @cached_property
     def decision(self) -> DecisionStage | None:
-        """The stage that a device runs after all the others, on the answers as it has them."""
-        section = self.project.decision
+        """A stage that only a device runs, since it works on the answers as they are rounded there."""
+        section, stream = self.project.decision, self.project.stream
         if not (section and section.of):
             return None
         threshold = section.threshold or 0.0
@@ -106,6 +106,7 @@ class Stack:
             section.steps or 1,
             max(stage.delays.get(("queries", section.of[0]), 0) for stage in self.stages),
             self.project.has_rules_over_time,
+            bool(self.project.has_rules_over_time and stream and stream.restart),
         )
 
     def feed_of(self, query: str) -> Feed | None:

@@ -31,16 +31,16 @@ def _(stage: RulesDecision, emission: Emission) -> StageCode:
         "decision.rules.j2",
         stage=stage,
         sources=[emission.output(("queries", entry.name)) for entry in stage.entries],
-        code=emission.state((DECISION,)) if stage.state_fields else None,
+        kept=emission.state((DECISION,)) if stage.state_fields else None,
         curve=decision_stage,
         c_values=c_values,
     )
-    run = "decide(state, out);" if stage.state_fields else "decide(out);"
+    call = "decide(state, out, {});" if stage.state_fields else "decide(out);"
     return StageCode(
         (),
         0,
-        run,
-        flush=run * bool(stage.delays),
+        call.format(1),
+        flush=call.format(0) * bool(stage.delays),
         definitions=definitions,
         declarations=_declarations(stage, emission),
     )

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +12,7 @@ from tinynesy.sdk.build.deployment import Deployment
 from tinynesy.sdk.build.manifest import Step
 from tinynesy.sdk.build.model_id import model_id
 from tinynesy.sdk.network.memory import aligned
-from tinynesy.sdk.stack.stage import Fields, array, layout
+from tinynesy.sdk.stack.stage import Fields, Stage, array, layout
 from tinynesy.targets.c.code import ARENA_ALIGNMENT, Code, c_comment, c_string
 from tinynesy.targets.c.network.kernels import PORTABLE, KernelSet
 from tinynesy.targets.c.stack import (  # noqa: F401  (they register)
@@ -23,7 +23,7 @@ from tinynesy.targets.c.stack import (  # noqa: F401  (they register)
     query_stage,
 )
 from tinynesy.targets.c.stack.names import struct_members
-from tinynesy.targets.c.stack.stage_code import Emission, emit_stage
+from tinynesy.targets.c.stack.stage_code import Emission, StageCode, emit_stage
 
 INCLUDE = Path(__file__).parents[1] / "include"
 SEAL: Fields = {("seal",): array(np.uint32, 2)}
@@ -47,9 +47,13 @@ class StackCode(Code):
 def emit_stack(deployment: Deployment, prefix: str, kernels: KernelSet = PORTABLE) -> StackCode:
     """Return all the C of a stack."""
     stack, emission = deployment.stack, Emission(deployment, prefix, kernels)
-    stages = []
+    stages: list[tuple[Stage, StageCode]] = []
     for stage in deployment.stages:
         code = emit_stage(stage, emission)
+        if stages and not code.steps:
+            last, its_code = stages.pop()
+            stages.append((last, replace(its_code, report="")))
+            code = replace(code, report=its_code.report)
         stages.append((stage, code))
         emission.steps += code.steps
     arena_bytes = aligned(max(1, *(code.arena_bytes for _, code in stages)), ARENA_ALIGNMENT)

@@ -48,7 +48,6 @@ def _stepping(stage: SequenceStage, code: Code, symbol: str, emission: Emission)
         leads=emission.shared.setdefault(SequenceStage, stage) is stage,
         drops=isinstance(stage, DeployedBeam),
         queries=[(e, emission.output(("queries", e.name)), share) for e, share in stage.outcomes],
-        first_step=len(emission.steps),
     )
     return StageCode(
         tuple(
@@ -56,7 +55,8 @@ def _stepping(stage: SequenceStage, code: Code, symbol: str, emission: Emission)
             for e in stage.entries
         ),
         arena_bytes,
-        run=f"status = nesy_first_fault(status, step_{symbol}(state, in, out, arena, hooks));",
+        run=f"status = nesy_first_fault(status, step_{symbol}(state, in, out, arena));",
+        report=emission.report([("queries", entry.name) for entry in stage.entries]),
         flush=f"status = nesy_first_fault(status, answer_{symbol}(state, 0, out, arena));"
         * bool(stage.delays),
         definitions=definitions,

@@ -30,7 +30,7 @@ def _(stage: PlannedQuery, emission: Emission) -> StageCode:
     member, symbol = members(queries)[name], f"{emission.prefix}_query{list(queries).index(name)}"
     steps = (Step(part=stage.part, owner=name, name=name, operator=plan.query.kind.upper()),)
     stored = emission.output(("queries", name))
-    report = f"nesy_report_step(hooks, {len(emission.steps)}, &{stored}, sizeof {stored});"
+    report = emission.report([("queries", name)])
     direct = stage.wiring.input_variables == list(range(len(plan.circuit.variables)))
     gathered = not direct or any(q.circuit is not plan.circuit for q in queries.values())
     definitions, declarations = evidence_code(stage.wiring, emission, gathered)
@@ -45,11 +45,12 @@ def _(stage: PlannedQuery, emission: Emission) -> StageCode:
     else:
         lacks = f"{stored}.status == NESY_MISSING_INPUT"
         run = [ask, *([f"if ({lacks})", f"    {marginal}"] if stage.marginal else [])]
-        run += [f"status = nesy_first_fault(status, (int){stored}.status);", report]
+        run += [f"status = nesy_first_fault(status, (int){stored}.status);"]
     return StageCode(
         steps,
         max((arena for _, arena in asked), default=0),
         run="\n".join(run),
+        report="" if stage.placement == "fabric" else report,
         definitions=definitions + "".join(text for text, _ in asked),
         declarations=declarations,
         notes=[UNDERFLOW.format(name=name)] if plan.numbers.may_underflow else [],

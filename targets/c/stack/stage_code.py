@@ -27,6 +27,9 @@ class StageCode:
     arena_bytes: int
     run: str
     """Statements for one sample."""
+    report: str = ""
+    """Statements that report its last steps, if `run` does not. A later stage with no steps runs
+    before them, so that its cost is counted."""
     reset: str = ""
     """Statements that start a sequence, on a state that is all zeros."""
     flush: str = ""
@@ -62,6 +65,13 @@ class Emission:
 
     def state(self, path: FieldPath) -> str:
         return "state->" + member_path(self.deployment.state_dtype, path)
+
+    def report(self, paths: Sequence[FieldPath]) -> str:
+        """Return statements that report these members of the output as the next steps."""
+        return "\n".join(
+            f"nesy_report_step(hooks, {step}, &{stored}, sizeof {stored});"
+            for step, stored in enumerate(map(self.output, paths), len(self.steps))
+        )
 
     def render(self, template: str, /, **values: Any) -> str:
         return render(

@@ -9,6 +9,7 @@ from scipy.special import softmax
 from tests.support.tflite_builder import ModelBuilder
 from tinynesy import build
 from tinynesy.sdk.build.decided import decided_units, network_units
+from tinynesy.sdk.build.folder import open_build
 from tinynesy.sdk.build.results import decode
 from tinynesy.sdk.build.sequences import replay
 from tinynesy.sdk.data.samples import read_samples
@@ -180,3 +181,26 @@ def test_part_of_a_reading_s_labels_is_refused(tmp_path):
 def test_a_decision_that_cannot_be_kept_is_refused(tmp_path, keys, message):
     with pytest.raises(InputError, match=message):
         load_stack(project(tmp_path, CODE + keys, CODE_RULES))
+
+
+def test_codes_keep_their_places_when_the_rules_are_given_up(tmp_path):
+    digits = np.array([1, 1, 0] * 3 + [0, 1, 2, 2, 2, 2])
+    stack, samples, outputs = decide(
+        project(tmp_path, CODE + "decision.threshold = 0.5", CODE_RULES),
+        images=12 * np.eye(3, dtype=np.float32)[digits],
+    )
+    units = decided_units(stack, samples, outputs)
+    assert outputs["restarted"].any()
+    assert units.answered.tolist() == [False] * 3 + [True] * 2
+    assert units.confidence[outputs["restarted"][2::3] != 0].max() < 1e-6
+
+
+def test_a_code_is_not_put_together_across_a_flush(tmp_path):
+    folder = project(tmp_path, CODE, CODE_RULES)
+    _, samples, _ = decide(folder, images=4 * np.eye(3, dtype=np.float32)[[0, 1, 2] * 3])
+    with open_build(folder / "out").open() as device:
+        device.start_sequence()
+        device.run(samples.records[:1])
+        device.flush()
+        decisions = device.run(samples.records[1:]).outputs["decision"]
+    assert decisions["answered"].tolist() == [0, 0, 0, 0, 0, 0, 1, 0]
