@@ -88,10 +88,10 @@ def written() -> dict[str, bool]:
             scores += (1 - served.sum() / given.sum(), served.sum() / valid.sum())
         rows.append((noise, f"`{board}`", *(f"{score:.1%}" for score in scores)))
         if least is not None and built.stack.decision:
+            threshold = built.stack.decision.threshold
             _, by_checksum, wrong, by_rules = scores
             targets = {
-                f"the threshold is at least the {least:.4f} that other images call for": built.stack.decision.threshold
-                >= least,
+                f"the other images allow the threshold: {least:.4f}": threshold >= least,
                 f"at most {RISK:.0%} of the answers are wrong or invalid": wrong <= RISK,
                 "it serves 5 points more of the valid codes than a checksum": by_rules
                 >= by_checksum + LEAST_GAIN,
