@@ -91,7 +91,7 @@ class Stack:
 
     @cached_property
     def decision(self) -> DecisionStage | None:
-        """A stage that only a device runs, since it works on the answers as they are rounded there."""
+        """A stage that only a device runs, since it works on the answers as it rounds them."""
         section, stream = self.project.decision, self.project.stream
         if not (section and section.of):
             return None
