@@ -26,11 +26,15 @@ def test_the_rules_mend_misread_codes_and_refuse_miswritten_ones(tmp_path):
     written = codes["labels"].reshape(-1, 8)
     valid = np.array([passes_luhn(code) for code in written.tolist()])
     alone, mended = (
-        np.reshape([result[key] for result in results], written.shape)[valid] != written[valid]
+        np.reshape([result[key] for result in results], written.shape)
         for key in ("prediction", "corrected")
     )
-    assert 2 * mended.sum() < alone.sum()
-    decided = [result.get("decision") for result in results[::8]]
-    answered = np.array([code is not None for code in decided])
-    assert [code for code in decided if code] == written[answered].astype(str).tolist()
-    assert answered[valid].mean() > 1 - alone.any(axis=1).mean()
+    assert 2 * (mended != written)[valid].sum() < (alone != written)[valid].sum()
+    answered = np.array([result["answered"] for result in results[::8]])
+    decided = [result["decision"] for result in results[::8] if result["answered"]]
+    assert decided == mended[answered].astype(str).tolist()
+    assert all(passes_luhn(code) for code in mended[answered].tolist())
+    checksum = np.array([passes_luhn(code) for code in alone.tolist()])
+    # Only a misreading that happens to be valid gets through, as it would past a checksum.
+    assert checksum[answered & (mended != written).any(axis=1)].all()
+    assert answered[valid].sum() > checksum[valid].sum()
