@@ -105,7 +105,8 @@ class Bench:
     def notices(self) -> list[Notice]:
         """What to know about the model and the data, when reading the verdict."""
         notices = [*self.samples.notices]
-        if share := calibrated_share(self.build.stack, self.samples):
+        record = self.build.stack.project.calibration
+        if share := calibrated_share(record.data if record else None, self.samples):
             notices.append(
                 Notice(
                     f"the project was calibrated on {'all' if share == 1 else 'some'} of the "

@@ -1,6 +1,7 @@
 from __future__ import annotations
 
 import dataclasses
+from decimal import Decimal
 from pathlib import Path
 from typing import Annotated
 
@@ -8,6 +9,14 @@ import typer
 
 from tinynesy.sdk.cli import options
 from tinynesy.sdk.cli.output import print_json
+
+
+def _share(text: str) -> float:
+    number = text.strip().removesuffix("%").strip()
+    try:
+        return float(Decimal(number) / (100 if "%" in text else 1))
+    except (ArithmeticError, ValueError):
+        raise typer.BadParameter(f"'{text}' is not a share, such as 0.5% or 0.005") from None
 
 
 def calibrate(
@@ -18,18 +27,29 @@ def calibrate(
     false_alarms: Annotated[
         float, typer.Option(metavar="SHARE", help="The share of good samples that may be flagged.")
     ] = 0.05,
+    risk: Annotated[
+        float | None,
+        typer.Option(
+            metavar="SHARE",
+            parser=_share,
+            help="The most wrong answers among those given, such as 1% or 0.01.",
+        ),
+    ] = None,
     as_json: options.Json = False,
 ) -> None:
-    """Fit a project's rules to its networks' outputs, and set its consistency threshold.
+    """Fit a project's rules to its networks' outputs, and set its thresholds.
 
     Over time, rows are steps, of which any may lack a label. Labels also set each feed's weight and
     class prior. A fit that decides worse than the project did is not kept.
 
-    Example: sdk calibrate shapes held-out.npz --false-alarms 0.02
+    With --risk, the device says "don't know" where it is not sure enough to keep to that share of
+    wrong answers. This needs labels, and works for a network alone too.
+
+    Example: sdk calibrate shapes held-out.npz --risk 1%
     """
     from tinynesy.sdk.train import calibration
 
-    done = calibration.calibrate(model, data, false_alarms=false_alarms)
+    done = calibration.calibrate(model, data, false_alarms=false_alarms, risk=risk)
     if as_json:
         values = dataclasses.asdict(done) | {"program": done.program and str(done.program)}
         print_json({key: value for key, value in values.items() if value is not None})
@@ -44,3 +64,13 @@ def calibrate(
         print(f"It flags {done.false_alarms:.1%} of the good samples")
     if done.mistakes_flagged is not None:
         print(f"It flags {done.mistakes_flagged:.1%} of the wrong predictions")
+    if bound := done.bound:
+        print(f"Set the decision's threshold to a confidence of {bound.threshold}")
+        print(
+            f"On {bound.count:,} {bound.counted} that fitted nothing, it answers "
+            f"{bound.answered:.1%}, and {bound.answered_error:.2%} of those are wrong"
+        )
+        print(f"With 95% confidence, at most {100 * bound.risk:g}% of its answers are wrong, if:")
+        print(f"  - the {bound.counted} are independent, and the networks did not train on them")
+        print("  - what the device meets is like them: other people, sensors or places may not be")
+        print("  - the labels are right")

@@ -8,7 +8,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tinynesy.sdk.data.samples import Samples
-from tinynesy.sdk.stack.stack import Stack
 
 KEPT = 16
 
@@ -26,12 +25,11 @@ def sketch(samples: Samples) -> str:
     return " ".join([_whole(samples.digests), *(f"{digest:08x}" for digest in least)])
 
 
-def calibrated_share(stack: Stack, samples: Samples) -> float:
-    """Estimate the share of these samples that `sdk calibrate` saw."""
-    record = stack.project.calibration
-    if not (record and record.data) or samples.digests is None:
+def calibrated_share(sketched: str | None, samples: Samples) -> float:
+    """Estimate the share of these samples that were in the data of a sketch."""
+    if not sketched or samples.digests is None:
         return 0.0
-    whole, *words = record.data.split()
+    whole, *words = sketched.split()
     if whole == _whole(samples.digests):
         return 1.0
     least = [int(word, 16) for word in words]

@@ -1,10 +1,9 @@
-"""`sdk calibrate`: fits a stack's program to what its networks say, and sets its threshold."""
+"""`sdk calibrate`: fits a stack's program to what its networks say, and sets its thresholds."""
 
 from __future__ import annotations
 
-import tempfile
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -12,23 +11,28 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tinynesy.sdk.circuit.circuit import MISSING
-from tinynesy.sdk.data.calibrated import sketch
+from tinynesy.sdk.data.calibrated import calibrated_share, sketch
 from tinynesy.sdk.data.samples import Samples
 from tinynesy.sdk.logic.parse.sources import program_files
-from tinynesy.sdk.stack.calibrated import is_stale
-from tinynesy.sdk.stack.fitted import refuse_losing_rules, stamped
+from tinynesy.sdk.stack.calibrated import has_bound, has_lost_bound, is_stale, wrote
+from tinynesy.sdk.stack.fitted import refuse_losing_rules
 from tinynesy.sdk.stack.loading import assemble
 from tinynesy.sdk.stack.model_files import has_suffix
 from tinynesy.sdk.stack.project import FeedSection, Project, read_project
 from tinynesy.sdk.stack.reference import Reference, reference
 from tinynesy.sdk.stack.stack import Stack
-from tinynesy.sdk.support.errors import InputError, Notice, show_notices
+from tinynesy.sdk.support.errors import InputError, show_notices
 from tinynesy.sdk.support.files import refuse_overwrite, write_atomic
-from tinynesy.sdk.train import calibration_files
-from tinynesy.sdk.train.feed_weights import with_learned_shares, with_priors, with_weights
-from tinynesy.sdk.train.harm import Observed, is_worse_beyond_chance
-from tinynesy.sdk.train.priors import rounded
-from tinynesy.sdk.train.rule_fitting import fit_rules
+from tinynesy.sdk.train import answering, calibration_files
+from tinynesy.sdk.train.harm import Observed
+from tinynesy.sdk.train.stack_fitting import (
+    Candidate,
+    as_written,
+    feed_keys,
+    fit_stack,
+    harmless,
+    weighs_feeds,
+)
 
 FALSE_ALARMS = 0.05
 DIGITS = 3
@@ -48,44 +52,61 @@ class Calibration:
     """The share of the wrong predictions that it flags. None without labels or mistakes."""
     feeds: list[dict[str, Any]] | None = None
     """Each feed's `weight` and `prior`: under rules over time, or if a prior was set."""
-
-
-@dataclass(frozen=True)
-class _Candidate:
-    stack: Stack
-    program: str | None = None
-    """The text of the fitted program, if it is new."""
-    notices: tuple[Notice, ...] = ()
+    bound: answering.Bound | None = None
+    """The decision's threshold, if one was set for a risk."""
 
 
 def calibrate(
-    model: str | Path, data: str | Path, *, false_alarms: float = FALSE_ALARMS
+    model: str | Path,
+    data: str | Path,
+    *,
+    false_alarms: float = FALSE_ALARMS,
+    risk: float | None = None,
 ) -> Calibration:
-    """Rewrite a project's program and threshold, from data that its networks did not train on."""
+    """Rewrite a project's program and thresholds, from data that its networks did not train on.
+
+    With a `risk`, at most that share of the decision's answers are wrong, with 95% confidence.
+    A project keeps its risk: a later calibration that changes the confidences bounds it again.
+    """
     if not 0 <= false_alarms < 1:
         raise InputError(f"the share of false alarms must be from 0 to under 1, not {false_alarms}")
     # By its full path, so that a bundled name never means the installed copy.
     project = read_project(Path(model).absolute())
-    if not has_suffix(project.path, ".toml") or project.symbolic_file is None:
+    if not has_suffix(project.path, ".toml"):
+        raise InputError(f"{model} is not a project", hint="`sdk init` starts one")
+    if risk is None and not (project.symbolic_file or has_bound(project)):
         raise InputError(
-            f"{model} is not a project with a program or a circuit", hint="`sdk init` starts one"
+            f"{model} is not a project with a program or a circuit",
+            hint="for a network alone, `--risk 1%` sets the threshold of its decision",
         )
     rules = project.file(project.rules) if project.rules else None
     if rules:
+        assert project.symbolic_file
         inputs = [project.path, Path(data), *program_files(rules), *project.network_files]
         refuse_overwrite(project.symbolic_file, inputs)
         if project.symbolic_file.exists():
             refuse_losing_rules(rules, project.symbolic_file)
-    draft = assemble(_without_stale_keys(project), draft=True)
+    draft = assemble(_uncalibrated(project, is_stale(project)), draft=True)
     seen = Observed.read(draft, Path(data))
-    # The crops of a repeated network share a table, and a label is about one of them at most.
-    weighs = not any(network.repeat for network in project.networks.values())
-    fitted = _fitted(draft, seen) if weighs else _refitted(draft, draft.project.feeds, seen)
-    chosen = _harmless(fitted, _as_it_stands(project, draft), seen)
+    standing = _standing_risk(project, draft) if risk is None else None
+    try:
+        chosen, bound = _calibrated(project, draft, seen, standing if risk is None else risk)
+    except InputError as error:
+        if not standing:
+            raise
+        why = (
+            f"the decision's threshold bounds a risk of {100 * standing:g}%, which must be shown "
+            "again; to go on with no bound, delete `risk` under [calibration]"
+        )
+        raise InputError(error.message, [*error.details, why], error.hint) from None
     stack, samples = chosen.stack, seen.samples
 
-    keys: dict[tuple[str, str | int, str], Any] = {}
-    feeds = _feed_keys(stack, project) if weighs else []
+    keys: dict[tuple[str, str | int | None, str], Any] = {}
+    fitted = sketch(chosen.fitted_to) if chosen.fitted_to else _fitted_data(project)
+    facts: dict[str, Any] = {"data": sketch(samples), "fitted": fitted}
+    if bound:
+        keys["decision", None, "threshold"], facts["risk"] = bound.threshold, bound.risk
+    feeds = feed_keys(stack, project)
     for index, own in enumerate(feeds):
         keys |= {("feeds", index, key): value for key, value in own.items()}
     threshold = alarms = caught = None
@@ -97,127 +118,85 @@ def calibrate(
         keys["queries", name, "threshold"] = threshold = _threshold(scores[good], false_alarms)
         alarms = float(np.mean(scores[good] < threshold))
         caught = None if good.all() else float(np.mean(scores[~good] < threshold))
-    elif not (rules or feeds):
+    elif not (rules or feeds or bound):
         raise InputError(f"{project.path} has neither `rules` to fit nor a likelihood query")
 
-    text = calibration_files.with_keys(project, stack.project, keys, sketch(samples))
+    text = calibration_files.with_keys(project, stack.project, keys, facts, chosen.program)
     notices = [*samples.notices, *stack.notices, *chosen.notices]
     if chosen.program:
+        assert project.symbolic_file
         notices += calibration_files.write_program(project.symbolic_file, chosen.program)
     write_atomic(project.path, text)
     show_notices(notices)
     program = project.symbolic_file if chosen.program else None
-    return Calibration(len(samples.records), program, threshold, alarms, caught, feeds or None)
+    count = len((chosen.fitted_to or samples).records)
+    return Calibration(count, program, threshold, alarms, caught, feeds or None, bound)
 
 
-def _without_stale_keys(project: Project) -> Project:
-    """Forget the last calibration, and any priors and weights that it fitted to other networks."""
+def _calibrated(
+    project: Project, draft: Stack, seen: Observed, risk: float | None
+) -> tuple[Candidate, answering.Bound | None]:
+    """Fit the stack, and bound its risk on the rows that the fit has not seen."""
+    before = _as_it_stands(project, draft)
+    if risk is None:
+        return harmless(fit_stack(draft, seen), before, seen), None
+    answering.check_can_bound(draft, seen.samples, risk)
+    if not _fits_confidences(draft):
+        chosen = harmless(fit_stack(draft, seen), before, seen)
+        return chosen, answering.bound(chosen.stack, seen, None, risk)
+    held = answering.held_out(draft, seen.samples)
+    if held.all() or not answering.can_show(draft, seen.samples, held, risk):
+        raise answering.too_little(before or draft, seen, held, risk)
+    earlier, fitting = _fitted_data(project), seen.part(~held)
+    # What an earlier calibration learned from the rows that are now held out has to go.
+    if has_seen := bool(
+        calibrated_share(earlier, seen.part(held).samples)
+        or calibrated_share(earlier, seen.samples) == 1
+    ):
+        draft = assemble(_uncalibrated(project, True), draft=True)
+    chosen = harmless(fit_stack(draft, fitting), before, fitting, may_keep=not has_seen)
+    return chosen, answering.bound(as_written(chosen, project), seen, held, risk)
+
+
+def _standing_risk(project: Project, draft: Stack) -> float | None:
+    """Return the risk of an earlier calibration, unless its threshold will still bound it."""
+    if not (project.calibration and has_bound(project)):
+        return None
+    is_sound = not (_fits_confidences(draft) or is_stale(project) or has_lost_bound(project))
+    return None if is_sound and draft.likelihood else project.calibration.risk
+
+
+def _fitted_data(project: Project) -> str:
+    """Return the sketch of what the project was fitted to. Older records tell only of all data."""
+    record = project.calibration
+    return (record.data or "" if record.fitted is None else record.fitted) if record else ""
+
+
+def _fits_confidences(stack: Stack) -> bool:
+    by_rules = stack.decision is not None and stack.decision.part == "circuit"
+    return by_rules and bool(stack.project.rules or weighs_feeds(stack))
+
+
+def _uncalibrated(project: Project, refit: bool) -> Project:
+    """Forget the last calibration and, to `refit` them, the priors and weights that it set."""
 
     def cleared(section: FeedSection) -> FeedSection:
         keys = section.model_dump(include={"prior", "weight"}).items()
-        ours = (key for key, value in keys if calibration_files.wrote(project, key, value))
+        ours = (key for key, value in keys if wrote(project, key, value))
         return section.model_copy(update=dict.fromkeys(ours))
 
-    feeds = (
-        {"feeds": list(map(cleared, project.feeds))} if project.feeds and is_stale(project) else {}
-    )
+    feeds = {"feeds": list(map(cleared, project.feeds))} if project.feeds and refit else {}
     return project.with_keys(calibration=None, **feeds)
 
 
 def _as_it_stands(project: Project, draft: Stack) -> Stack | None:
     """Return what a build would run today, unless it would be refused."""
+    if is_stale(project):
+        return None
     with suppress(InputError):
-        stack = assemble(project) if project.rules or is_stale(project) else draft
+        stack = assemble(project.with_keys(calibration=None)) if project.rules else draft
         return stack if stack.input_dtype == draft.input_dtype else None
     return None
-
-
-def _fitted(draft: Stack, seen: Observed) -> _Candidate:
-    """Fit the rules, and how much each feed's evidence counts."""
-    over_time = draft.project.has_rules_over_time
-    if not any(entry.soft_feeds for entry in draft.queries.values()):
-        return _refitted(draft, draft.project.feeds, seen)
-    feeds = with_priors(draft, seen)
-    candidate = _refitted(draft, feeds, seen)
-    if over_time and seen.samples.labels is not None:
-        # The weights bear on what the rules learn from the steps that have no label.
-        return _refitted(draft, with_weights(candidate.stack, seen), seen)
-    if over_time or not candidate.program:
-        return candidate
-    if (feeds := with_learned_shares(draft, candidate.stack)) == candidate.stack.project.feeds:
-        return candidate
-    stack = _with_program(draft.project.with_keys(feeds=feeds), candidate.program)
-    # Only labels can show that the classes are rarer or commoner than they were in training.
-    is_no_worse = seen.right_answers(stack).sum() >= seen.right_answers(candidate.stack).sum()
-    return _Candidate(stack, candidate.program, candidate.notices) if is_no_worse else candidate
-
-
-def _refitted(draft: Stack, feeds: list[FeedSection], seen: Observed) -> _Candidate:
-    project = draft.project.with_keys(feeds=feeds)
-    if feeds != draft.project.feeds:
-        draft = assemble(project, draft=True)
-    if not project.rules:
-        return _Candidate(draft)
-    rules = project.file(project.rules)
-    fit = fit_rules(draft, rules, seen)
-    text = stamped(fit.value.text, rules, project.network_files)
-    return _Candidate(_with_program(project, text), text, fit.notices)
-
-
-def _with_program(project: Project, text: str) -> Stack:
-    """Try the fitted program out before it replaces the project's."""
-    assert project.symbolic_file
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, project.symbolic_file.name)
-        path.write_text(text, "utf-8")
-        stack = assemble(project.with_keys(program=str(path)))
-        notices = (
-            Notice(notice.message.replace(str(path), str(project.symbolic_file)), notice.hint)
-            for notice in stack.notices
-        )
-        return replace(stack, notices=tuple(notices))
-
-
-def _harmless(new: _Candidate, before: Stack | None, seen: Observed) -> _Candidate:
-    """Return the new stack, or the old one if that decides better. Refuse to do harm otherwise."""
-    if new.stack is before:
-        return new
-    right, judge = seen.right_answers(new.stack), seen
-    test = new.stack.project.test_data
-    if not right.size and test and test.exists() and new.stack.corrector:
-        # Test data fits nothing here. It can only stop a change for the worse.
-        judge = Observed.read(new.stack, test)
-        right = judge.right_answers(new.stack)
-    old = judge.right_answers(before) if before else judge.right_predictions(new.stack)
-    if old is None or old.shape != right.shape or right.sum() >= old.sum():
-        return new
-    figures = f"{right.mean():.1%} of the labels of {judge.samples.source} right"
-    if before:
-        cause = f"a new fit gets {figures}, and the project gets {old.mean():.1%} as it is"
-        return _Candidate(before, None, (Notice(f"{cause}, so its rules and feeds are kept"),))
-    if is_worse_beyond_chance(right, old):
-        raise InputError(
-            f"nothing is changed: fitted to {seen.samples.source}, the rules get {figures}, and "
-            f"the network alone gets {old.mean():.1%}",
-            hint="check that the rules are true of this data, and give labels for every class",
-        )
-    return new
-
-
-def _feed_keys(stack: Stack, project: Project) -> list[dict[str, Any]]:
-    """Return each feed's weight and prior, unless calibration has no say in any of them."""
-    assert stack.wiring
-    sections = stack.project.feeds
-    weighs = stack.project.has_rules_over_time and any(q.soft_feeds for q in stack.queries.values())
-    if not (weighs or any(s.prior or s.weight for s in (*sections, *project.feeds))):
-        return []
-    found: list[dict[str, Any]] = [
-        {"weight": section.weight or 1.0, "prior": []} for section in sections
-    ]
-    for feed in stack.wiring.feeds:
-        equal = [1 / len(feed.states) if feed.exclusive else 0.5] * len(feed.states)
-        found[feed.table]["prior"] += feed.prior or rounded(np.array(equal))
-    return found
 
 
 def _correct(stack: Stack, exact: Reference, samples: Samples) -> NDArray[np.bool_]:

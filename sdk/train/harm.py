@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -31,10 +31,23 @@ class Observed:
 
     @staticmethod
     def read(stack: Stack, path: Path) -> Observed:
-        assert stack.circuit
         samples, truths = read_with_truths(stack, path)
-        named = {stack.circuit.variables[at].name: states for at, states in truths.items()}
+        variables = stack.circuit.variables if stack.circuit else ()
+        named = {variables[at].name: states for at, states in truths.items()}
         return Observed(samples, network_outputs(stack, samples.records, samples.starts), named)
+
+    def part(self, rows: NDArray[np.bool_]) -> Observed:
+        """Return the marked rows, which must be whole sequences if there are any."""
+        samples = self.samples
+        before: NDArray[np.intp] = np.cumsum(rows) - rows
+        arrays = {
+            name: values[rows]
+            for name in ("records", "labels", "digests", "truths")
+            if (values := getattr(samples, name)) is not None
+        }
+        starts = tuple(sorted({0, *(int(before[row]) for row in samples.starts if rows[row])}))
+        truths = {name: states[rows] for name, states in self.truths.items()}
+        return Observed(replace(samples, starts=starts, **arrays), self.outputs[rows], truths)
 
     def right_answers(self, stack: Stack) -> NDArray[np.bool_]:
         """Say of each label whether the rules' answer meets it. True values serve if none can."""

@@ -142,7 +142,10 @@ def test_calibration_knows_its_data_and_goes_stale_with_what_feeds_the_network(p
     balanced(project / "t.npz", RUNS, seed=1)
     stack = load_stack(project)
     parts = ("d.npz", None), ("d.npz", 600), ("t.npz", None)
-    shares = [calibrated_share(stack, read_samples(stack, project / f, n)) for f, n in parts]
+    shares = [
+        calibrated_share(stack.project.calibration.data, read_samples(stack, project / f, n))
+        for f, n in parts
+    ]
     assert shares == [1, 1, 0]
     text = (project / "nesy.toml").read_text()
     (project / "nesy.toml").write_text(text.replace('"n.tflite"', '"n.tflite"\nstd = 1.5'))

@@ -1,0 +1,158 @@
+"""Fitting a stack's rules and feeds to data, unless that makes its answers worse."""
+
+from __future__ import annotations
+
+import tempfile
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tinynesy.sdk.data.samples import Samples
+from tinynesy.sdk.stack.fitted import stamped
+from tinynesy.sdk.stack.loading import assemble
+from tinynesy.sdk.stack.project import FeedSection, Project
+from tinynesy.sdk.stack.stack import Stack
+from tinynesy.sdk.support.errors import InputError, Notice
+from tinynesy.sdk.train.feed_weights import with_learned_shares, with_priors, with_weights
+from tinynesy.sdk.train.harm import Observed, is_worse_beyond_chance
+from tinynesy.sdk.train.priors import rounded
+from tinynesy.sdk.train.rule_fitting import fit_rules
+
+
+@dataclass(frozen=True)
+class Candidate:
+    stack: Stack
+    program: str | None = None
+    """The text of the fitted program, if it is new."""
+    notices: tuple[Notice, ...] = ()
+    fitted_to: Samples | None = None
+    """None if the rules and the feeds stay as they are."""
+
+
+def _has_own_tables(project: Project) -> bool:
+    """The crops of a repeated network share a table, and a label is about one of them at most."""
+    return bool(project.symbolic_file) and not any(n.repeat for n in project.networks.values())
+
+
+def weighs_feeds(stack: Stack) -> bool:
+    return _has_own_tables(stack.project) and any(
+        entry.soft_feeds for entry in stack.queries.values()
+    )
+
+
+def fit_stack(draft: Stack, seen: Observed) -> Candidate:
+    """Fit the rules, and how much each feed's evidence counts."""
+    over_time = draft.project.has_rules_over_time
+    if not weighs_feeds(draft):
+        return _refitted(draft, draft.project.feeds, seen)
+    feeds = with_priors(draft, seen)
+    candidate = _refitted(draft, feeds, seen)
+    if not over_time:
+        if candidate.program:
+            shares = with_learned_shares(draft, candidate.stack)
+            candidate = _if_no_worse(draft, candidate, shares, seen)
+        return _if_no_worse(draft, candidate, with_weights(candidate.stack, seen), seen)
+    if seen.samples.labels is None:
+        return candidate
+    # The weights bear on what the rules learn from the steps that have no label.
+    return _refitted(draft, with_weights(candidate.stack, seen), seen)
+
+
+def _if_no_worse(
+    draft: Stack, old: Candidate, feeds: list[FeedSection], seen: Observed
+) -> Candidate:
+    """Give the same rules other feeds, unless fewer labels are then met."""
+    if feeds == old.stack.project.feeds:
+        return old
+    stack = _assembled(draft.project.with_keys(feeds=feeds), old.program)
+    is_no_worse = seen.right_answers(stack).sum() >= seen.right_answers(old.stack).sum()
+    return replace(old, stack=stack) if is_no_worse else old
+
+
+def _refitted(draft: Stack, feeds: list[FeedSection], seen: Observed) -> Candidate:
+    project = draft.project.with_keys(feeds=feeds)
+    if feeds != draft.project.feeds:
+        draft = assemble(project, draft=True)
+    if not project.rules:
+        return Candidate(draft)
+    rules = project.file(project.rules)
+    fit = fit_rules(draft, rules, seen)
+    text = stamped(fit.value.text, rules, project.network_files)
+    return Candidate(_assembled(project, text), text, fit.notices)
+
+
+def _assembled(project: Project, text: str | None) -> Stack:
+    """Return a project's stack, with the text of a fitted program that is to replace its own."""
+    if text is None:
+        return assemble(project)
+    assert project.symbolic_file
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, project.symbolic_file.name)
+        path.write_text(text, "utf-8")
+        stack = assemble(project.with_keys(program=str(path)))
+        notices = (
+            Notice(notice.message.replace(str(path), str(project.symbolic_file)), notice.hint)
+            for notice in stack.notices
+        )
+        return replace(stack, notices=tuple(notices))
+
+
+def harmless(
+    new: Candidate, before: Stack | None, seen: Observed, may_keep: bool = True
+) -> Candidate:
+    """Return the new stack, or the old one if that decides better. Refuse to do harm otherwise."""
+    if new.stack is before:
+        return new
+    new = replace(new, fitted_to=seen.samples)
+    right, judge = seen.right_answers(new.stack), seen
+    test = new.stack.project.test_data
+    if not right.size and test and test.exists() and new.stack.corrector:
+        # Test data fits nothing here. It can only stop a change for the worse.
+        judge = Observed.read(new.stack, test)
+        right = judge.right_answers(new.stack)
+    old = judge.right_answers(before) if before else judge.right_predictions(new.stack)
+    if old is None or old.shape != right.shape or right.sum() >= old.sum():
+        return new
+    figures = f"{right.mean():.1%} of the labels of {judge.samples.source} right"
+    if before and may_keep:
+        cause = f"a new fit gets {figures}, and the project gets {old.mean():.1%} as it is"
+        return Candidate(before, None, (Notice(f"{cause}, so its rules and feeds are kept"),))
+    if is_worse_beyond_chance(right, old):
+        other = "the project as it is" if before else "the network alone"
+        raise InputError(
+            f"nothing is changed: fitted to {seen.samples.source}, the rules get {figures}, and "
+            f"{other} gets {old.mean():.1%}",
+            hint="the project was fitted to all of this data, so bound the risk on other data"
+            if before
+            else "check that the rules are true of this data, and give labels for every class",
+        )
+    return new
+
+
+def feed_keys(stack: Stack, project: Project) -> list[dict[str, Any]]:
+    """Return each feed's weight and prior, unless calibration has no say in any of them."""
+    if not _has_own_tables(project):
+        return []
+    assert stack.wiring
+    sections = stack.project.feeds
+    weighs = stack.project.has_rules_over_time and any(q.soft_feeds for q in stack.queries.values())
+    if not (weighs or any(s.prior or s.weight for s in (*sections, *project.feeds))):
+        return []
+    found: list[dict[str, Any]] = [
+        {"weight": section.weight or 1.0, "prior": []} for section in sections
+    ]
+    for feed in stack.wiring.feeds:
+        equal = [1 / len(feed.states) if feed.exclusive else 0.5] * len(feed.states)
+        found[feed.table]["prior"] += feed.prior or rounded(np.array(equal))
+    return found
+
+
+def as_written(chosen: Candidate, project: Project) -> Stack:
+    """Return the stack that the project will load, once its feeds' keys are written out."""
+    if not (keys := feed_keys(chosen.stack, project)):
+        return chosen.stack
+    sections = zip(chosen.stack.project.feeds, keys, strict=True)
+    edited = chosen.stack.project.with_keys(feeds=[s.model_copy(update=k) for s, k in sections])
+    return _assembled(edited, chosen.program)
