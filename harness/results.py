@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import Any, Literal, TypeAlias
+from typing import Annotated, Any, Literal, TypeAlias
 
 from pydantic import ConfigDict, Field, model_validator
 
@@ -20,6 +20,7 @@ SUPERSEDED_FILE = "results.superseded"
 Outcome: TypeAlias = Literal["passed", "failed", "skipped", "lab"]
 Verdict: TypeAlias = Literal["passed", "failed", "lab", "incomplete"]
 Better: TypeAlias = Literal["lower", "higher"]
+Share: TypeAlias = Annotated[float, Field(ge=0, le=1)]
 
 
 class Record(Section):
@@ -130,6 +131,32 @@ class Curve(Record):
     points: list[tuple[float, float]]
 
 
+class ErrorCurve(Record):
+    """One way to decide, as pairs of the share answered and the share of those that are wrong."""
+
+    name: str
+    points: list[tuple[Share, Share]] = Field(min_length=1)
+
+
+class ConfidenceBin(Record):
+    """Decisions of about one confidence: its mean, and the share of them that were right."""
+
+    confidence: Share
+    right: Share
+    interval: tuple[Share, Share]
+    count: int = Field(gt=0)
+
+
+class Trust(Record):
+    """How far the decision's confidence can be trusted, on the labelled samples."""
+
+    curves: list[ErrorCurve] = Field(min_length=1, max_length=8)
+    """The device's decision, and then what could be had without the rules."""
+    deployed: tuple[Share, Share] | None = None
+    """The point of the first curve at which the device's threshold stands."""
+    bins: list[ConfidenceBin] = Field(max_length=100)
+
+
 class Track(Record):
     name: str
     runs: list[tuple[int, int]] = Field(min_length=1)
@@ -202,7 +229,8 @@ class SampleResults(Record):
 
     digests: str
     right: dict[str, str] = {}
-    """For each accuracy: 1 for a right answer, and 0 for a wrong one."""
+    """For each accuracy: 1 for a right answer, and 0 for a wrong one. Likewise whether the
+    device `answered`, and whether its `decision` was right."""
     ranks: dict[str, str] = {}
     """For each AUROC: the rank of the sample's score, from the least confident up."""
 
@@ -252,6 +280,7 @@ class BoardResults(Record):
     samples: SampleResults | None = None
     timeline: Timeline | None = None
     roc: list[Curve] = []
+    trust: Trust | None = None
     explained: list[Explained] = []
     formats: list[FormatError] = []
     circuit: CircuitFacts | None = None

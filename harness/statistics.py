@@ -21,11 +21,27 @@ class Estimate:
     interval: tuple[float, float] | None
 
 
-def proportion(hits: int, trials: int) -> Estimate:
+def proportion(hits: float, trials: float) -> Estimate:
     """Wilson's interval, which stays honest for few trials and near 0 and 1."""
     centre = (hits + Z**2 / 2) / (trials + Z**2)
     reach = Z * math.sqrt(hits * (trials - hits) / trials + Z**2 / 4) / (trials + Z**2)
     return Estimate(hits / trials, (max(0, centre - reach), min(1, centre + reach)))
+
+
+def clustered_proportion(hits: NDArray[np.bool_], sequences: NDArray[np.intp]) -> Estimate:
+    """Wilson's interval for steps that err together, on the number that they are worth.
+
+    That is their number over the design effect, which the spread between sequences gives. Half a
+    sequence that differs throughout is added to it, since a long run may just not have occurred.
+    So with no spread at all, sequences are counted. For single samples this is `proportion`.
+    """
+    _, index, sizes = np.unique(sequences, return_inverse=True, return_counts=True)
+    share, length = float(hits.mean()), np.square(sizes).sum() / len(hits)
+    spread = np.square(np.bincount(index, hits) - share * sizes).sum()
+    effect = (spread + length**2 / 2) / (share * (1 - share) * len(hits) + length / 2)
+    worth = len(hits) / float(np.clip(effect, 1, length))
+    low, high = proportion(share * worth, worth).interval or (0, 1)
+    return Estimate(share, (min(low, share), max(high, share)))
 
 
 def is_loss_beyond_chance(gains: NDArray[np.int64], in_order: bool) -> bool:
@@ -87,3 +103,16 @@ def roc_curve(
     # Evenly along the curve, so that its steep start keeps its shape.
     kept = np.unique(np.searchsorted(true + false, np.linspace(0, 2, MAX_CURVE_POINTS)))
     return [(round(float(false[i]), 4), round(float(true[i]), 4)) for i in kept]
+
+
+def error_curve(
+    confidence: NDArray[np.float32], wrong: NDArray[np.bool_]
+) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    """Return the share answered, and the share of those that are wrong, as the threshold falls.
+
+    A confidence of 0 is never answered.
+    """
+    order = np.argsort(-confidence, kind="stable")[: np.count_nonzero(confidence)]
+    ordered = confidence[order]
+    counts = 1 + np.flatnonzero(ordered != np.append(ordered[1:], np.nan))
+    return counts / len(confidence), np.cumsum(wrong[order])[counts - 1] / counts

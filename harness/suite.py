@@ -67,7 +67,7 @@ def test_precision(_nesy_trial: Trial) -> None:
 
 
 def test_answers(_nesy_trial: Trial) -> None:
-    """Most samples get an answer, and are not flagged as inconsistent."""
+    """Most samples have an answer and are not flagged; and how often the decision is wrong."""
     answers.check(_nesy_trial)
 
 

@@ -10,7 +10,7 @@ from tinynesy.harness.results import BoardResults, Case, Limit, Metric, Results,
 
 BOARD_TIMES = ("latency_ms", "load")
 """Figures that mean little unless the board itself ran the whole model."""
-SHARES_OF_ALL = ("answered", "flagged")
+FIGURES_OF_ALL = ("answered", "flagged", "restarts")
 """Figures of all the samples, with labels or without."""
 LEAST_COUNT = 20
 """No figure of the data meets a budget on fewer samples, or sequences, than this."""
@@ -89,8 +89,10 @@ def _count_needed(metric: Metric, limit: Limit) -> int:
 
 def counted(name: str) -> str:
     """Say what the `count` of a metric is of."""
-    if name in SHARES_OF_ALL:
+    if name in FIGURES_OF_ALL:
         return "samples"
+    if name.startswith("answered_error"):
+        return "labelled answers"
     return "labelled sequences" if name.endswith("sequence_accuracy") else "labelled samples"
 
 

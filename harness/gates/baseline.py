@@ -22,7 +22,7 @@ from tinynesy.harness.results import (
     results_file,
 )
 from tinynesy.harness.statistics import auroc
-from tinynesy.harness.verdict import SHARES_OF_ALL, judged
+from tinynesy.harness.verdict import FIGURES_OF_ALL, judged
 from tinynesy.sdk.build.folder import file_digest
 
 Rows = NDArray[np.intp]
@@ -127,13 +127,14 @@ class _Pair:
             change = changes.get(name)
             if not metric.better or (name.startswith("auroc") and self._flawless(change)):
                 continue
-            if name in SHARES_OF_ALL:  # They are compared where both runs have them, on one data.
+            if name in FIGURES_OF_ALL:  # They are compared where both runs have them, on one data.
                 continue
             if name not in now.metrics:
                 reasons["this run lacks them"].append(name)
             elif change is None:
                 # An older release cannot be blamed for figures that it did not know.
-                if name in before.skipped or not before.build or before.build.model_id:
+                knew = not before.build or before.build.model_id
+                if name in before.skipped or (knew and name != "answered_error"):
                     reasons["it lacks them"].append(name)
             elif change.reason:
                 reasons[change.reason].append(name)
@@ -194,9 +195,12 @@ def _rows(samples: SampleResults) -> dict[tuple[str, int], int]:
 
 
 def _figure(samples: SampleResults | None, name: str, rows: Rows) -> float | None:
-    """Work out an accuracy or an AUROC again, on some of the samples."""
+    """Work out an accuracy, an error or an AUROC again, on some of the samples."""
     if samples is None or not len(rows):
         return None
+    if name == "answered_error" and {"answered", "decision"} <= samples.right.keys():
+        given, right = (_numbers(samples.right[key])[rows] for key in ("answered", "decision"))
+        return float(np.average(1 - right, weights=given)) if given.any() else None
     if name in samples.right:
         return float(_numbers(samples.right[name])[rows].mean())
     if name in samples.ranks and "accuracy" in samples.right:

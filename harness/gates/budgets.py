@@ -70,6 +70,8 @@ class Budgets(Section):
     min_sequence_accuracy: Fraction | None = None
     min_corrected_sequence_accuracy: Fraction | None = None
     min_answered: Fraction | None = None
+    max_answered_error: Fraction | None = None
+    max_restarts: Amount | None = None
     max_flagged: Fraction | None = None
     max_false_changes: Amount | None = None
     max_corrected_false_changes: Amount | None = None

@@ -9,8 +9,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tinynesy.harness.measure import sequences
-from tinynesy.harness.measure.decisions import NO_ANSWER, decisions, provenance, record_share
-from tinynesy.harness.results import Confusion, Curve, SampleResults
+from tinynesy.harness.measure.decisions import (
+    NO_ANSWER,
+    decisions,
+    keep_samples,
+    provenance,
+    record_share,
+)
+from tinynesy.harness.results import Confusion, Curve
 from tinynesy.harness.session.trial import Trial
 from tinynesy.harness.statistics import auroc, is_loss_beyond_chance, roc_curve, with_ties
 from tinynesy.sdk.build.device import Records
@@ -38,7 +44,7 @@ def measure_accuracy(trial: Trial) -> None:
     if "corrected_accuracy" not in right:
         reason = "no posterior query corrects a network's prediction"
         trial.skipped["corrected_accuracy"] = reason
-    _keep_samples(trial, known, right, {})
+    keep_samples(trial, known, right, {})
     counts = Counter(zip(labels[known].tolist(), found[0].classes[known].tolist(), strict=True))
     trial.details["confusion"] = Confusion(
         classes=list(stack.classes),
@@ -86,7 +92,7 @@ def measure_checker(trial: Trial) -> None:
         trial.skip(f"all {len(mistaken):,} predictions are {kind}, so there is no ROC", "auroc")
     confidences = _confidences(trial, stack, outputs, decoded)
     trial.details["roc"] = []
-    _keep_samples(trial, known, {"accuracy": ~mistaken}, confidences)
+    keep_samples(trial, known, {"accuracy": ~mistaken}, confidences)
     queries = {name: query for name, query, _ in _scores(stack)}
     for name, confidence in confidences.items():
         owner = queries.get(name) or stack.predictor or ""
@@ -144,20 +150,3 @@ def _labels(trial: Trial, *metrics: str) -> NDArray[np.int64]:
 
 def _column(decoded: list[dict[str, Any]], key: str, absent: float) -> NDArray[Any]:
     return np.array([result.get(key, absent) for result in decoded])
-
-
-def _keep_samples(
-    trial: Trial,
-    known: NDArray[np.bool_],
-    right: dict[str, NDArray[np.bool_]],
-    scores: dict[str, NDArray[np.float64]],
-) -> None:
-    def words(numbers: NDArray[Any]) -> str:
-        return " ".join(map(str, numbers.astype(int).tolist()))
-
-    if (digests := trial.bench.digests) is not None:
-        trial.details["samples"] = SampleResults(
-            digests=" ".join(f"{digest:016x}" for digest in digests[known].tolist()),
-            right={name: words(hits) for name, hits in right.items()},
-            ranks={n: words(np.unique(s, return_inverse=True)[1]) for n, s in scores.items()},
-        )

@@ -1,4 +1,4 @@
-"""How many samples get an answer, and how many the rules flag as inconsistent."""
+"""How many samples get an answer, and how often the rules flag one or start afresh."""
 
 from __future__ import annotations
 
@@ -7,22 +7,35 @@ from collections import Counter
 import numpy as np
 from numpy.typing import NDArray
 
-from tinynesy.harness.measure.decisions import record_share
+from tinynesy.harness.measure import trust
+from tinynesy.harness.measure.decisions import provenance, record_share
 from tinynesy.harness.session.trial import Trial
-from tinynesy.harness.verdict import SHARES_OF_ALL
+from tinynesy.harness.verdict import FIGURES_OF_ALL
 from tinynesy.sdk.circuit.query import Status
 from tinynesy.sdk.data.samples import SEEDED_SOURCE
 from tinynesy.sdk.support.errors import CheckError
 
 
 def check(trial: Trial) -> None:
-    """Record both shares, and fail if most samples have a fault that no budget allows."""
+    """Record the figures, and fail if most samples have a fault that no budget allows.
+
+    An answer that the decision's threshold holds back is no fault.
+    """
     stack, limits = trial.bench.build.stack, trial.bench.limits
-    if not stack.queries:
-        trial.skip("the model has no circuit", *SHARES_OF_ALL)
+    names = (*FIGURES_OF_ALL, "answered_error")
+    if not (stack.queries or stack.decision):
+        trial.skip("the model has no circuit, and makes no decision", *names)
     if trial.bench.samples.source == SEEDED_SOURCE:
         reason = "seeded vectors need not obey the rules; give real data with --data"
-        trial.skip(reason, *SHARES_OF_ALL)
+        trial.skip(reason, *names)
+    _count_restarts(trial)
+    if stack.decision:
+        trust.measure(trial)
+    else:
+        trial.skipped["answered_error"] = "the build makes no decision"
+    if not stack.queries:
+        trial.skipped["flagged"] = "the model has no circuit"
+        return
     outputs = trial.answers().outputs["queries"]
     refused = {name: outputs[name]["status"] != Status.OK for name in stack.queries}
     flags = {
@@ -30,9 +43,10 @@ def check(trial: Trial) -> None:
         for name, entry in stack.queries.items()
         if entry.threshold is not None
     }
-    deciders = [stack.corrector] if stack.corrector else list(stack.queries)
-    unanswered = np.any([refused[name] for name in deciders], axis=0)
-    record_share(trial, "answered", ~unanswered, deciders[0], better="higher")
+    if not stack.decision:
+        deciders = [stack.corrector] if stack.corrector else list(stack.queries)
+        unanswered = np.any([refused[name] for name in deciders], axis=0)
+        record_share(trial, "answered", ~unanswered, deciders[0], better="higher")
     if flags:
         flagged = np.any([*flags.values()], axis=0)
         record_share(trial, "flagged", flagged, next(iter(flags)), better="lower")
@@ -56,3 +70,14 @@ def check(trial: Trial) -> None:
             hint="`sdk run --explain` says why; if the data is meant to break the rules, "
             "set min_answered and max_flagged in [budgets]",
         )
+
+
+def _count_restarts(trial: Trial) -> None:
+    outputs = trial.answers().outputs
+    if "restarted" not in (outputs.dtype.names or ()):
+        trial.skipped["restarts"] = "the build has no rules over time that start afresh"
+        return
+    facts = provenance(trial, next(iter(trial.bench.build.stack.queries)))
+    facts.update(count=len(outputs))
+    restarts = int(np.count_nonzero(outputs["restarted"]))
+    trial.metrics.record("restarts", restarts, "count", better="lower", **facts)

@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tinynesy.harness.results import Better
+from tinynesy.harness.report.figures import count
+from tinynesy.harness.results import Better, SampleResults
 from tinynesy.harness.session.trial import Trial
-from tinynesy.harness.statistics import proportion
+from tinynesy.harness.statistics import clustered_proportion, proportion
 from tinynesy.sdk.circuit.query import Status
 
 NO_ANSWER = -1
@@ -42,11 +43,24 @@ def decisions(trial: Trial) -> list[Decisions]:
 
 
 def record_share(
-    trial: Trial, name: str, hits: NDArray[np.bool_], owner: str, better: Better = "higher"
+    trial: Trial,
+    name: str,
+    hits: NDArray[np.bool_],
+    owner: str,
+    better: Better = "higher",
+    sequences: NDArray[np.intp] | None = None,
 ) -> None:
-    """Record the share of `hits` that hold, in the answers of the network or query `owner`."""
+    """Record the share of `hits` that hold, in the answers of the network or query `owner`.
+
+    Hits with the same number in `sequences` are not taken to be independent.
+    """
     share = proportion(int(hits.sum()), len(hits))
     facts = provenance(trial, owner)
+    if sequences is not None and (groups := len(np.unique(sequences))) < len(hits):
+        share = clustered_proportion(hits, sequences)
+        facts["remark"] = "; ".join(
+            filter(None, (f"in {count(groups, 'sequence')}", facts["remark"]))
+        )
     facts.update(count=len(hits), interval=share.interval)
     trial.metrics.record(name, share.value, "fraction", better=better, **facts)
 
@@ -61,3 +75,22 @@ def provenance(trial: Trial, owner: str) -> dict[str, Any]:
         "inputs_from_labels": by_rules and data.inputs_from_labels,
         **trial.answers().made_by(*(stack.networks if by_rules else ()), owner),
     }
+
+
+def keep_samples(
+    trial: Trial,
+    known: NDArray[np.bool_],
+    right: dict[str, NDArray[np.bool_]],
+    scores: dict[str, NDArray[np.float64]],
+) -> None:
+    """Store how each labelled sample fared, for a comparison with a run on other samples."""
+
+    def words(numbers: NDArray[Any]) -> str:
+        return " ".join(map(str, numbers.astype(int).tolist()))
+
+    if (digests := trial.bench.digests) is not None:
+        trial.details["samples"] = SampleResults(
+            digests=" ".join(f"{digest:016x}" for digest in digests[known].tolist()),
+            right={name: words(hits) for name, hits in right.items()},
+            ranks={n: words(np.unique(s, return_inverse=True)[1]) for n, s in scores.items()},
+        )

@@ -47,13 +47,19 @@ GROUPS = {
         "corrected_accuracy": "Top-1, with the rules",
         "network_accuracy": "Top-1, network alone",
         "accuracy_gain": "Gain from the rules",
-        "answered": "Samples with an answer",
         "dropped": "Probability dropped in a step",
         "keep_changes": "Answers that keeping more states would change",
         "flagged": "Samples flagged as inconsistent",
         "auroc": "AUROC of the checker",
         "auroc.likelihood": "AUROC of the log-likelihood",
         "auroc.network": "AUROC of the network's top score",
+    },
+    "Decision": {
+        "answered": "Answered",
+        "answered_error": "Wrong, of the answers",
+        "answered_error.network": "The same, by the network alone",
+        "answered_error.average": "The same, by a moving average",
+        "restarts": "Restarts",
     },
     "Over time": {
         prefix + name: label + whose

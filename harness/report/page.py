@@ -7,6 +7,7 @@ from typing import Any
 from tinynesy.harness.report import figures
 from tinynesy.harness.report.overview import Overview
 from tinynesy.harness.report.timeline import drawings
+from tinynesy.harness.report.trust import trust_plots
 from tinynesy.harness.results import Results
 from tinynesy.sdk.support.templates import render
 from tinynesy.sdk.support.text import plain
@@ -14,6 +15,7 @@ from tinynesy.sdk.support.text import plain
 
 def render_page(template: str, overview: Overview, **values: Any) -> str:
     values["timelines"] = drawings(overview.columns)
+    values["trust_plots"] = trust_plots(overview.columns)
     page = render("tinynesy.harness.report", template, overview=overview, figures=figures, **values)
     return plain(page)
 

@@ -1,12 +1,14 @@
-"""The release report's plots, as SVG in which text stays text."""
+"""The reports' plots, as SVG in which text stays text."""
 
 from __future__ import annotations
 
 import contextlib
 import io
+import itertools
 import re
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 
 import matplotlib
 from markupsafe import Markup
@@ -15,7 +17,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import NullLocator, PercentFormatter
 
 from tinynesy.harness.report import figures
-from tinynesy.harness.results import Curve, FormatError, Metric, StepCost
+from tinynesy.harness.results import ConfidenceBin, Curve, FormatError, Metric, StepCost, Trust
 from tinynesy.sdk.support.text import plain
 
 INK, MUTED, RULE, TRACK = "#1c2430", "#5b6675", "#c9d0d9", "#e9edf2"
@@ -112,7 +114,7 @@ def format_errors(errors: Sequence[FormatError]) -> Markup:
 
 
 def roc(curves: Sequence[tuple[str, Curve]]) -> Markup:
-    axes = Figure((WIDTH, 3.5), layout="constrained").add_subplot()
+    axes = _square()
     axes.plot((0, 1), (0, 1), color=RULE, linewidth=0.8)
     # Dashes too, since reports are printed in grey.
     looks = {"auroc": (ORANGE, "-"), "auroc.likelihood": (BLUE, "--")}
@@ -121,11 +123,48 @@ def roc(curves: Sequence[tuple[str, Curve]]) -> Markup:
         false, true = zip(*curve.points, strict=True)
         axes.plot(false, true, dashes, color=colour, linewidth=1.8, label=_short(name, 60))
     axes.set(xlim=(-0.01, 1), ylim=(0, 1.02))
-    axes.set(xlabel="right answers flagged", ylabel="mistakes flagged")
+    axes.legend(loc="lower right")
+    return _of_shares(axes, "right answers flagged", "mistakes flagged")
+
+
+def error_curves(trust: Trust, budget: float | None) -> Markup:
+    """The share of wrong answers against the share answered, for each way to decide."""
+    axes = _square()
+    looks = itertools.chain([(ORANGE, "-"), (BLUE, "--")], itertools.repeat((GREY, ":")))
+    for curve, (colour, dashes) in zip(trust.curves, looks, strict=False):
+        answered, wrong = zip(*curve.points, strict=True)
+        # The dot shows a curve of one point, and where the ties at the top begin.
+        look: dict[str, Any] = {"color": colour, "marker": ".", "markevery": [0], "clip_on": False}
+        axes.plot(answered, wrong, linestyle=dashes, label=_short(curve.name, 60), **look)
+    if trust.deployed:
+        axes.plot(*trust.deployed, "D", color=INK, markersize=5, label="Deployed", clip_on=False)
+    if budget is not None:
+        axes.axhline(budget, color=RED, linewidth=0.8, label="Budget")
+    axes.set(xlim=(0, 1.01), ylim=(0, max(axes.get_ylim()[1], 0.01)))
+    axes.legend(loc="upper left")
+    return _of_shares(axes, "answered", "wrong, of the answers")
+
+
+def reliability(bins: Sequence[ConfidenceBin]) -> Markup:
+    axes = _square()
+    axes.plot((0, 1), (0, 1), color=RULE, linewidth=0.8)
+    for each in bins:
+        axes.vlines(each.confidence, *each.interval, GREY, linewidth=1)
+        axes.plot(each.confidence, each.right, "o", color=ORANGE, markersize=5, clip_on=False)
+    axes.set(xlim=(0, 1.02), ylim=(0, 1.02))
+    return _of_shares(axes, "confidence", "right")
+
+
+def _square() -> Axes:
+    """Fixed margins, since fitting them would draw the plot twice."""
+    return Figure((WIDTH, 3.5)).add_axes((0.13, 0.125, 0.835, 0.86))
+
+
+def _of_shares(axes: Axes, across: str, up: str) -> Markup:
+    axes.set(xlabel=across, ylabel=up)
     for axis in (axes.xaxis, axes.yaxis):
         axis.set_major_formatter(PercentFormatter(1))
     axes.tick_params(labelcolor=MUTED)
-    axes.legend(loc="lower right")
     return _svg(axes)
 
 

@@ -3,19 +3,15 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import TypeVar
-
-from markupsafe import Markup
 
 from tinynesy.harness.report import figures, plots
+from tinynesy.harness.report.captions import Plot, alike, sources_of
 from tinynesy.harness.report.overview import Column, Overview
 from tinynesy.harness.report.page import render_page
 from tinynesy.harness.report.paper import compare_with_paper, is_papers_system
 from tinynesy.harness.results import BoardResults, Confusion, FormatError, Metric, Results, StepCost
-
-T = TypeVar("T")
 
 MAX_BARS = 32
 MAX_MATRIX_CLASSES = 24
@@ -32,16 +28,6 @@ HEADLINES = (
     ("mismatches",),
 )
 """A board's card shows the first that it has of each, up to four."""
-
-
-@dataclass(frozen=True)
-class Plot:
-    title: str
-    sources: list[tuple[str, str]]
-    """Each board that gave it, and the origin of its figures."""
-    caption: str
-    svg: Markup
-    from_labels: bool = False
 
 
 @dataclass(frozen=True)
@@ -79,21 +65,6 @@ def render_release(runs: Sequence[Results], title: str | None = None, paper: boo
 def _headlines(board: BoardResults) -> list[tuple[str, Metric]]:
     firsts = (next((n for n in names if n in board.metrics), None) for names in HEADLINES)
     return [(name, board.metrics[name]) for name in firsts if name][:4]
-
-
-def _alike(
-    columns: list[Column], part: Callable[[BoardResults], T]
-) -> list[tuple[T, list[Column]]]:
-    """Bit-exact boards give the same curves, which are then drawn once."""
-    groups: dict[str, tuple[T, list[Column]]] = {}
-    for column in columns:
-        if value := part(column.board):
-            groups.setdefault(repr((value, column.board.data)), (value, []))[1].append(column)
-    return list(groups.values())
-
-
-def _sources(columns: list[Column], metric: str) -> list[tuple[str, str]]:
-    return [(c.title, c.board.metrics[metric].origin) for c in columns if metric in c.board.metrics]
 
 
 def _step_plots(column: Column) -> Iterator[Plot]:
@@ -141,7 +112,7 @@ def _memory_plots(column: Column) -> Iterator[Plot]:
 
 def _format_plots(columns: list[Column]) -> Iterator[Plot]:
     """Boards that ran one circuit on the same samples share a plot, which says who uses what."""
-    for _, group in _alike(columns, lambda board: board.formats and board.circuit):
+    for _, group in alike(columns, lambda board: board.formats and board.circuit):
         errors: dict[str, FormatError] = {}
         users = defaultdict(list)
         for column in group:
@@ -163,7 +134,7 @@ def _format_plots(columns: list[Column]) -> Iterator[Plot]:
 
 
 def _roc_plots(columns: list[Column]) -> Iterator[Plot]:
-    for curves, group in _alike(columns, lambda board: board.roc):
+    for curves, group in alike(columns, lambda board: board.roc):
         metrics = group[0].board.metrics
         named = []
         for curve in curves:
@@ -174,7 +145,7 @@ def _roc_plots(columns: list[Column]) -> Iterator[Plot]:
         if named:
             yield Plot(
                 "Detecting the model's mistakes",
-                _sources(group, named[0][1].metric),
+                sources_of(group, named[0][1].metric),
                 "ROC curves, each with its area.",
                 plots.roc(named),
                 any(metrics[curve.metric].inputs_from_labels for _, curve in named),
@@ -182,11 +153,11 @@ def _roc_plots(columns: list[Column]) -> Iterator[Plot]:
 
 
 def _matrices(columns: list[Column]) -> Iterator[Matrix]:
-    for confusion, group in _alike(columns, lambda board: board.confusion):
+    for confusion, group in alike(columns, lambda board: board.confusion):
         assert confusion is not None
         accuracy = group[0].board.metrics.get("accuracy")
         from_labels = accuracy is not None and accuracy.inputs_from_labels
-        yield _matrix(confusion, _sources(group, "accuracy"), from_labels)
+        yield _matrix(confusion, sources_of(group, "accuracy"), from_labels)
 
 
 def _matrix(confusion: Confusion, sources: list[tuple[str, str]], from_labels: bool) -> Matrix:

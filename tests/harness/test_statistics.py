@@ -7,6 +7,8 @@ from scipy import integrate, stats
 from tinynesy.harness.statistics import (
     MAX_CURVE_POINTS,
     auroc,
+    clustered_proportion,
+    error_curve,
     is_loss_beyond_chance,
     proportion,
     roc_curve,
@@ -78,3 +80,30 @@ def test_one_burst_of_spoilt_steps_is_not_beyond_chance_and_a_long_stretch_is():
     for spoilt, beyond in ((10, False), (100, True)):
         gains = np.repeat([-1, 0], [spoilt, 1000 - spoilt])
         assert is_loss_beyond_chance(gains, in_order=True) == beyond
+
+
+@pytest.mark.parametrize(("sequences", "run"), [(200, 1), (10, 5), (10, 40), (60, 40)])
+def test_an_interval_of_steps_holds_the_true_share_when_mistakes_come_in_runs(sequences, run):
+    random, held = np.random.default_rng(0), 0
+    for _ in range(200):
+        wrong = (random.random(sequences * 40 // run) < 0.1).repeat(run)
+        low, high = clustered_proportion(wrong, np.arange(len(wrong)) // 40).interval
+        held += low <= 0.1 <= high
+    assert held >= 186  # 95%, less what 200 draws may lack by chance
+
+
+def test_single_samples_and_sequences_that_are_all_alike_get_wilsons_interval():
+    rows = np.arange(600)
+    assert clustered_proportion(rows < 30, rows).interval == pytest.approx(
+        proportion(30, 600).interval
+    )
+    assert clustered_proportion(rows < 0, rows // 20).interval == pytest.approx(
+        proportion(0, 30).interval
+    )
+
+
+def test_the_error_curve_steps_over_ties_and_never_answers_the_impossible():
+    confidence = np.array([0.5, 0.9, 0, 0.9, 0.7])
+    answered, wrong = error_curve(confidence, np.array([1, 0, 1, 1, 0], bool))
+    assert answered == pytest.approx([2 / 5, 3 / 5, 4 / 5])
+    assert wrong == pytest.approx([1 / 2, 1 / 3, 2 / 4])

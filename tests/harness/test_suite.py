@@ -77,6 +77,7 @@ def test_figures_that_rest_on_the_labels_are_flagged_and_no_others(suite, capsys
         "corrected_accuracy",
         "accuracy_gain",
         "answered",
+        "answered_error",
         "auroc",
         "auroc.likelihood",
     }

@@ -5,6 +5,9 @@ import pytest
 
 from tests.support.harness import GLITCHES, STEPS, variant, write_stream_project
 from tinynesy import calibrate
+from tinynesy.harness.gates.baseline import compared
+from tinynesy.harness.report.release import render_release
+from tinynesy.harness.results import SampleResults
 
 pytestmark = pytest.mark.usefixtures("short_windows")
 
@@ -89,3 +92,49 @@ def test_the_verdict_says_when_calibration_saw_the_test_data(suite, tmp_path):
     (notice,) = suite(gait, boards=["host"], data=None).notices
     assert notice.startswith("the project was calibrated on all of the test data")
     assert "was calibrated on" in (tmp_path / "results/report.html").read_text()
+
+
+def test_a_threshold_that_holds_most_answers_back_is_scored_and_is_no_fault(suite, tmp_path):
+    gait = write_stream_project(tmp_path / "gait")
+    labels = np.arange(200) % 3
+    # Eighty sure samples, of which four are wrong; the others are unsure, and half are wrong.
+    sure, row = np.arange(200) < 80, np.arange(200)
+    said = (labels + np.where(sure, row % 20 == 0, row % 2)) % 3
+    logits = np.where(sure, 6, 0.5)[:, None] * np.eye(3)[said]
+    np.savez(gait / "steps.npz", images=logits.astype(np.float32), labels=labels)
+    (gait / "nesy.toml").write_text(
+        'networks.net.file = "net.tflite"\ndata.test = "steps.npz"\ndecision.threshold = 0.9\n'
+        'budgets.max_answered_error = "4%"'
+    )
+    results = suite(gait, boards=["host"], data=None, status=1)
+    board = results.boards["host"]
+    assert failures(results) == {"test_answers": "answered_error is 5%; the budget is at most 4%"}
+    assert (board.metrics["answered"].value, board.metrics["answered_error"].count) == (0.4, 80)
+    assert board.trust.curves[0].points == [(0.4, 0.05), (1, 64 / 200)]
+    assert [(each.right, each.count) for each in board.trust.bins] == [(0.5, 120), (0.95, 80)]
+    for page in ((tmp_path / "results/report.html").read_text(), render_release([results])):
+        assert "wrong, of the answers</text>" in page
+        assert "Reliability of the confidence" in page
+
+    def against(earlier):
+        found = compared(board, board.model_copy(update=earlier))
+        return found.metrics["answered_error"].baseline, found.not_compared
+
+    first_half = {name: " ".join(["1"] * 100) for name in board.samples.right}
+    digests = " ".join(board.samples.digests.split()[:100])
+    change, _ = against({"samples": SampleResults(digests=digests, right=first_half)})
+    assert (change.verdict, change.value, change.now) == ("regressed", 0, pytest.approx(0.05))
+    released = {name: each for name, each in board.metrics.items() if "answered" not in name}
+    assert against({"metrics": released}) == (None, {})
+
+
+def test_the_rules_stand_beside_the_network_alone_and_a_moving_average(suite, tmp_path):
+    board = suite(write_stream_project(tmp_path / "gait"), boards=["host"], data=None).boards[
+        "host"
+    ]
+    metrics = board.metrics
+    assert metrics["answered_error.network"].value == pytest.approx(len(GLITCHES) / STEPS)
+    # A centred vote of three mends each glitch, since none is beside a change of the label.
+    assert metrics["answered_error.average"].value == 0
+    assert board.trust.curves[2].name == "Moving average of 3 steps"
+    assert metrics["answered"].interval[0] < 0.5  # three sequences, and not 54 samples
