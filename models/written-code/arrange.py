@@ -32,7 +32,7 @@ def main() -> None:
     }
     labels = [known[image.tobytes()] for image in images]
 
-    unused, rows = list(range(len(images))), []
+    unused, rows = list(range(len(images))), list[int]()
     while len(unused) >= PLACES:
         code, unused = unused[: PLACES - 1], unused[PLACES - 1 :]
         wanted = check_digit([labels[row] for row in code])

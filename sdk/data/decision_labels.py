@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -17,6 +19,23 @@ def decision_roles(stack: Stack) -> dict[str, Role]:
     """Each network or query that the decision is of has a column, as in `label_wheel0`."""
     names = stack.decision.labels if stack.decision else ()
     return {f"label_{name}": Role("decided", name) for name in names}
+
+
+def with_label_columns(stack: Stack, columns: Columns) -> Columns:
+    """Split labels that have a value for each part of a reading, unless they are one-hot rows."""
+    names = list(stack.decision.labels) if stack.decision else []
+    column = columns.by_role.get(LABELS)
+    if column is None or len(names) < 2 or column.values.shape[1:] != (len(names),):
+        return columns
+    values = column.values
+    may_be_hot = len(names) == len(stack.classes) and values.dtype.kind in "biuf"
+    if may_be_hot and np.isin(values, (0, 1)).all() and (values.sum(axis=1) == 1).all():
+        return columns
+    parts = {
+        Role("decided", n): replace(column, values=values[:, at]) for at, n in enumerate(names)
+    }
+    others = {role: each for role, each in columns.by_role.items() if role != LABELS}
+    return replace(columns, by_role=parts | others)
 
 
 def labels_are_decided(stack: Stack) -> bool:

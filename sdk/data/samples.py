@@ -14,7 +14,12 @@ from numpy.typing import NDArray
 from tinynesy.sdk.circuit.circuit import MISSING
 from tinynesy.sdk.data.arrays import read_npy
 from tinynesy.sdk.data.columns import Column, Columns
-from tinynesy.sdk.data.decision_labels import decision_roles, decision_truths, labels_are_decided
+from tinynesy.sdk.data.decision_labels import (
+    decision_roles,
+    decision_truths,
+    labels_are_decided,
+    with_label_columns,
+)
 from tinynesy.sdk.data.evidence import (
     informative_truths,
     input_roles,
@@ -153,7 +158,10 @@ def _raw(stack: Stack, path: Path, limit: int | None) -> tuple[Records, NDArray[
 
 
 def from_columns(stack: Stack, columns: Columns, source: str) -> Samples:
-    records = np.zeros(columns.count, stack.input_dtype)
+    columns, records = (
+        with_label_columns(stack, columns),
+        np.zeros(columns.count, stack.input_dtype),
+    )
     labels, notices = None, columns.notices + store_tensors(stack, columns, source, records)
     if LABELS in columns.by_role and stack.classes:
         labels = _labels(stack, columns, source)

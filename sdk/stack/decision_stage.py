@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from abc import abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -39,9 +40,9 @@ class DecisionStage(Stage):
     threshold: float
 
     @property
+    @abstractmethod
     def labels(self) -> dict[str, tuple[str, ...]]:
         """The names of the values that each network or query can give."""
-        raise NotImplementedError
 
     @property
     def steps(self) -> int:
@@ -133,7 +134,7 @@ class RulesDecision(DecisionStage):
     @property
     def state_fields(self) -> Fields:
         """A code so far, and a ring that says which of the steps held back gave up on the rules."""
-        code = {
+        code: Fields = {
             (DECISION, "place"): array(np.uint32),
             (DECISION, "status"): array(np.int32),
             (DECISION, "flushed"): array(np.int32),
@@ -141,12 +142,12 @@ class RulesDecision(DecisionStage):
             (DECISION, "log_probability"): array(np.float32),
             (DECISION, "values"): array(np.int32, self.count),
         }
-        ring = {
+        ring: Fields = {
             (DECISION, "taken"): array(np.uint16),
             (DECISION, "given"): array(np.uint16),
             (DECISION, "gave_up"): array(np.uint8, self.lag + 1),
         }
-        return (code if self.steps > 1 else {}) | (ring if self.restarts and self.lag else {})
+        return {**(code if self.steps > 1 else {}), **(ring if self.restarts and self.lag else {})}
 
     @property
     def even_odds(self) -> np.float32:

@@ -142,6 +142,7 @@ def test_a_reading_is_decided_whole_and_obeys_the_rules(tmp_path, stream):
     logits, keys = seen(labels), READING + stream + "decision.threshold = 0.6"
     rules = READING_RULES + "last(I, D) :- prev(wheel(I, D)).\n" * bool(stream)
     columns = {f"label_wheel{at}": labels[:, at] for at in range(3)}
+    columns = {"labels": labels} if stream else columns
     found = decide(project(tmp_path, keys, rules), crop=logits, **columns)
     valid = np.array([len(set(triple)) == 3 for triple in TRIPLES])
     check_triples(found, logits, labels, valid, 0.001, 0.6)
