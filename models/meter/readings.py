@@ -6,6 +6,7 @@ python readings.py
 from __future__ import annotations
 
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -34,7 +35,9 @@ def main() -> None:
     rises = rng.integers(0, MOST + 1, STEPS)
     rises[STEPS // 2] = 2300
     digits = wheels_of(9700 + rises.cumsum())
-    labels = {f"label_wheel{at}": digits[:, at].astype(np.uint8) for at in range(WHEELS)}
+    labels: dict[str, Any] = {
+        f"label_wheel{at}": digits[:, at].astype(np.uint8) for at in range(WHEELS)
+    }
     np.savez_compressed(HERE / "test.npz", crop=pictures(digits, NOISE, rng), **labels)
 
 

@@ -73,7 +73,9 @@ class BeamStage(SequenceStage):
 class DeployedBeam(BeamStage):
     @property
     def output_fields(self) -> Fields:
-        dropped = {("queries", entry.name, "dropped"): array(np.float32) for entry in self.entries}
+        dropped: Fields = {
+            ("queries", entry.name, "dropped"): array(np.float32) for entry in self.entries
+        }
         return {**self._answer_fields, **dropped}
 
     def evaluate(self, flow: Flow) -> None:

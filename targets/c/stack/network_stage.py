@@ -38,6 +38,7 @@ def _(stage: StackNetwork, emission: Emission) -> StageCode:
         steps,
         code.arena_bytes,
         run=f"run_{member}(in, out, arena, {state and state + ', '}hooks);",
+        adopt=emission.render("network.adopt.j2", **values).strip(),
         reset=state and f"{symbol}_reset({state});",
         definitions=emission.render("network.c.j2", **values),
         declarations=emission.render("network.h.j2", **values),

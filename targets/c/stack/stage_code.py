@@ -30,6 +30,8 @@ class StageCode:
     report: str = ""
     """Statements that report its last steps, if `run` does not. A later stage with no steps runs
     before them, so that its cost is counted."""
+    adopt: str = ""
+    """Statements that run in place of `run`, where the application may have written its outputs."""
     reset: str = ""
     """Statements that start a sequence, on a state that is all zeros."""
     flush: str = ""

@@ -1,16 +1,36 @@
 """Soft evidence from the logits, against scipy's softmax and sigmoid."""
 
+import subprocess
+
 import numpy as np
 import pytest
 from scipy.special import expit, softmax
 
 from tests.support.projects import heads, write_files
 from tests.support.tflite_builder import ModelBuilder
-from tinynesy import InputError, build, load_stack
+from tinynesy import BuildOptions, InputError, build, load_stack
 from tinynesy.sdk.stack.reference import network_outputs, reference
 
 ONE_OF, EACH = "1 { c(0..2) } 1.", "0.5::c(0..2)."
 BYTES = np.int8([[20, 30, -30], [100, 0, -20], [-90, 5, 0], [127, -128, -128], [0, 0, 0]])
+APPLICATION = r"""
+#include <stdio.h>
+#include <string.h>
+#include "nesy.h"
+static _Alignas(NESY_ARENA_ALIGNMENT) uint8_t arena[NESY_ARENA_BYTES];
+int main(void) {
+    nesy_state state;
+    nesy_input in = {.networks.n.input0 = {100}};
+    nesy_output out;
+    nesy_reset(&state);
+    for (int step = 0; step < 3; step++) {
+        if (step == 2)
+            memcpy(out.networks.n.output0, (int8_t[]){-64, -64, 0}, 3);
+        (step ? nesy_step_rules : nesy_step)(&state, &in, &out, arena);
+        printf("%g\n", out.queries.posterior.probabilities[2]);
+    }
+}
+"""
 
 
 def project(folder, network, rules, feed="", more=""):
@@ -66,7 +86,13 @@ def test_sigmoids_that_are_joined_keep_their_own_scales(tmp_path):
 
 
 def test_outputs_that_an_application_wrote_count_in_place_of_the_logits(tmp_path):
-    stack = load_stack(project(tmp_path, heads("softmax"), ONE_OF))
+    folder = project(tmp_path, heads("softmax"), ONE_OF, "[stream]")
+    built = build(folder, "host", BuildOptions(compile=False), tmp_path / "out")
+    stack, code = built.stack, built.folder / "src"
+    (code / "main.c").write_text(APPLICATION)
+    subprocess.run(["cc", *code.glob("*.c")], cwd=tmp_path, check=True)
+    printed = subprocess.check_output([tmp_path / "a.out"], text=True).split()
+    assert list(map(float, printed)) == pytest.approx([softmax([10, 0, 0])[2]] * 2 + [0.5], 1e-4)
     outputs = network_outputs(stack, records(stack))
     outputs["networks"]["n"]["output0"] = [-64, -64, 0]
     assert posteriors(stack, outputs) == pytest.approx(np.tile([0.25, 0.25, 0.5], (5, 1)))
