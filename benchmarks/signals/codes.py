@@ -60,10 +60,8 @@ def least_threshold(built: Build, path: Path) -> float:
     samples = read_samples(built.stack, path)
     outputs = built.deployment.evaluate(samples.records, samples.starts)
     units = decided_units(built.stack, samples, outputs)
-    confidence = np.where(units.confidence > 0, units.confidence, -np.inf).astype(np.float32)
-    return float(
-        bounding_threshold(Judged(confidence, units.right == 0, units.sequence), RISK) or 1
-    )
+    judged = Judged(units.confidence, units.right == 0, units.sequence)
+    return float(bounding_threshold(judged, RISK) or 1)
 
 
 def written() -> dict[str, bool]:
