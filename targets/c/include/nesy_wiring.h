@@ -12,6 +12,13 @@
 #define NESY_CHECKSUM_FACTOR 16777619u
 #define NESY_LEAST_SOFT_INPUT 3.55271368e-15f /* 2^-48 */
 
+/* A feed's tables are constants, so an unrolled loop over a few classes reads none of them. */
+#ifdef __clang__
+#define NESY_FEW_CLASSES _Pragma("unroll 16")
+#else
+#define NESY_FEW_CLASSES
+#endif
+
 typedef enum { NESY_INT8, NESY_UINT8, NESY_FLOAT32, NESY_INT32 } nesy_element_type;
 
 /* How to read an output tensor: an element's value is (element - zero_point) * scale. */
@@ -157,6 +164,7 @@ static inline void nesy_feed_softmax(const nesy_feed *feed, const nesy_logits *o
                                      const int8_t *logits, const void *tensor, float *soft) {
     uint32_t best = 0;
     int32_t highest = logits[0];
+    NESY_FEW_CLASSES
     for (uint32_t i = 1; i < own->size; i++)
         if (logits[i] > highest)
             highest = logits[best = i];
@@ -168,6 +176,7 @@ static inline void nesy_feed_softmax(const nesy_feed *feed, const nesy_logits *o
             scale += nesy_odds(own, highest - logits[i]);
         scale = 1.0f / scale;
     }
+    NESY_FEW_CLASSES
     for (uint32_t i = 0; i < own->size; i++)
         nesy_give(feed, i, 1, nesy_odds(own, highest - logits[i]) * scale, soft);
 }
