@@ -174,10 +174,10 @@ class RulesDecision(DecisionStage):
         )
         for probability in others:
             joint = joint - (1 - probability)
-        confidence = np.where(joint > self.least_joint, joint, np.float32(0))
+        confidence = np.where((joint > self.least_joint) & ~gave_up[last], joint, np.float32(0))
         if self.broken:
             logs = np.cumsum([answers[0]["log_probability"][rows] for rows in places], axis=0)[-1]
-            confidence *= logistic(np.where(gave_up[last], -np.inf, logs) - self.even_odds)
+            confidence *= logistic(logs - self.even_odds)
         self._store(flow.outputs, last, np.column_stack(values), confidence)
 
     def _code_statuses(

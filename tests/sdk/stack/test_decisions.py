@@ -193,7 +193,7 @@ def test_codes_keep_their_places_when_the_rules_are_given_up(tmp_path):
     units = decided_units(stack, samples, outputs)
     assert outputs["restarted"].any()
     assert units.answered.tolist() == [False] * 3 + [True] * 2
-    assert units.confidence[outputs["restarted"][2::3] != 0].max() < 1e-6
+    assert units.confidence[outputs["restarted"][2::3] != 0].max() == 0
 
 
 def test_a_code_is_not_put_together_across_a_flush(tmp_path):
