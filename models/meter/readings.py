@@ -6,7 +6,6 @@ python readings.py
 from __future__ import annotations
 
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -35,10 +34,8 @@ def main() -> None:
     rises = rng.integers(0, MOST + 1, STEPS)
     rises[STEPS // 2] = 2300
     digits = wheels_of(9700 + rises.cumsum())
-    labels: dict[str, Any] = {
-        f"label_wheel{at}": digits[:, at].astype(np.uint8) for at in range(WHEELS)
-    }
-    np.savez_compressed(HERE / "test.npz", crop=pictures(digits, NOISE, rng), **labels)
+    crops = pictures(digits, NOISE, rng)
+    np.savez_compressed(HERE / "test.npz", crop=crops, labels=digits.astype(np.uint8))
 
 
 if __name__ == "__main__":

@@ -21,7 +21,7 @@ def meter(tmp_path_factory):
 def test_the_rules_mend_readings_and_get_over_a_jump(meter):
     data = meter.stack.project.test_data
     outputs = meter.deployment.evaluate(read_samples(meter.stack, data).records)
-    true = np.column_stack([np.load(data)[f"label_wheel{at}"] for at in range(5)])
+    true = np.load(data)["labels"]
     alone = np.column_stack([outputs["networks"][f"crop{at}"]["prediction"] for at in range(5)])
     wrong = (outputs["decision"]["values"] != true).any(axis=1)
     assert wrong.sum() < (alone != true).any(axis=1).sum()
