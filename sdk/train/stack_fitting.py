@@ -53,7 +53,8 @@ def fit_stack(draft: Stack, seen: Observed) -> Candidate:
         if candidate.program:
             shares = with_learned_shares(draft, candidate.stack)
             candidate = _if_no_worse(draft, candidate, shares, seen)
-        return _if_no_worse(draft, candidate, with_weights(candidate.stack, seen), seen)
+        weights = with_weights(candidate.stack, seen)
+        return _if_no_worse(draft, candidate, weights, seen, by_chance=True)
     if seen.samples.labels is None:
         return candidate
     # The weights bear on what the rules learn from the steps that have no label.
@@ -61,14 +62,18 @@ def fit_stack(draft: Stack, seen: Observed) -> Candidate:
 
 
 def _if_no_worse(
-    draft: Stack, old: Candidate, feeds: list[FeedSection], seen: Observed
+    draft: Stack, old: Candidate, feeds: list[FeedSection], seen: Observed, by_chance: bool = False
 ) -> Candidate:
-    """Give the same rules other feeds, unless fewer labels are then met."""
+    """Give the same rules other feeds, unless fewer labels are then met.
+
+    A temperature is for the confidences, so it may lose a few close calls `by_chance`.
+    """
     if feeds == old.stack.project.feeds:
         return old
     stack = _assembled(draft.project.with_keys(feeds=feeds), old.program)
-    is_no_worse = seen.right_answers(stack).sum() >= seen.right_answers(old.stack).sum()
-    return replace(old, stack=stack) if is_no_worse else old
+    right, before = seen.right_answers(stack), seen.right_answers(old.stack)
+    is_worse = is_worse_beyond_chance(right, before) if by_chance else right.sum() < before.sum()
+    return old if is_worse else replace(old, stack=stack)
 
 
 def _refitted(draft: Stack, feeds: list[FeedSection], seen: Observed) -> Candidate:
@@ -116,7 +121,8 @@ def harmless(
     if old is None or old.shape != right.shape or right.sum() >= old.sum():
         return new
     figures = f"{right.mean():.1%} of the labels of {judge.samples.source} right"
-    if before and may_keep:
+    only_weighs = not (new.program or new.stack.project.has_rules_over_time)
+    if before and may_keep and (not only_weighs or is_worse_beyond_chance(right, old)):
         cause = f"a new fit gets {figures}, and the project gets {old.mean():.1%} as it is"
         return Candidate(before, None, (Notice(f"{cause}, so its rules and feeds are kept"),))
     if is_worse_beyond_chance(right, old):

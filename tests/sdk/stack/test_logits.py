@@ -8,7 +8,7 @@ from scipy.special import expit, softmax
 
 from tests.support.projects import heads, write_files
 from tests.support.tflite_builder import ModelBuilder
-from tinynesy import BuildOptions, InputError, build, load_stack
+from tinynesy import BuildOptions, InputError, build, calibrate, load_stack
 from tinynesy.sdk.stack.reference import network_outputs, reference
 
 ONE_OF, EACH = "1 { c(0..2) } 1.", "0.5::c(0..2)."
@@ -101,6 +101,15 @@ def test_outputs_that_an_application_wrote_count_in_place_of_the_logits(tmp_path
 def test_without_logits_no_class_is_surer_than_an_int8_softmax_can_say(tmp_path):
     stack = load_stack(project(tmp_path, heads("softmax"), ONE_OF, "logits = false"))
     assert posteriors(stack).max() == pytest.approx(255 / 256)
+
+
+def test_calibration_sharpens_a_network_that_is_not_sure_enough(tmp_path):
+    rng = np.random.default_rng(0)
+    logits = rng.integers(-4, 5, (2000, 3)) / 10
+    labels = (8 * logits + rng.gumbel(size=logits.shape)).argmax(axis=1)
+    np.savez(tmp_path / "d.npz", images=np.float32(logits), labels=labels)
+    (feed,) = calibrate(project(tmp_path, heads("softmax"), ONE_OF), tmp_path / "d.npz").feeds
+    assert feed["weight"] == pytest.approx(8, rel=0.15)
 
 
 def test_logits_that_the_network_lacks_are_refused(tmp_path):
