@@ -70,7 +70,8 @@ def _alternatives(trial: Trial, share: float) -> Iterator[tuple[str, str, str, U
     assert samples.truths is not None
     truths = samples.truths[: len(outputs), 0]
     order = [feed.outcomes.index(outcome) for outcome in stack.queries[query].query.outcomes]
-    scores = feed.values(outputs)[:, order].astype(np.float64)
+    _, probabilities = replace(feed, weight=1.0, prior=None).soft_values(outputs)
+    scores = probabilities[:, order].astype(np.float64)
 
     def averaged(window: int) -> Units:
         ahead = min(stack.lag, (window - 1) // 2)

@@ -53,6 +53,8 @@ def fit_stack(draft: Stack, seen: Observed) -> Candidate:
         if candidate.program:
             shares = with_learned_shares(draft, candidate.stack)
             candidate = _if_no_worse(draft, candidate, shares, seen)
+        if seen.samples.inputs_from_labels:
+            return candidate  # Beside inputs that tell the label, the network seems worth nothing.
         weights = with_weights(candidate.stack, seen)
         return _if_no_worse(draft, candidate, weights, seen, by_chance=True)
     if seen.samples.labels is None:

@@ -55,6 +55,7 @@ def test_a_run_fails_when_most_samples_are_flagged_unless_a_budget_allows_it(
     results = suite(lamp(tmp_path, rows, budgets), boards=["host"], data=None, status=status)
     metrics = results.boards["host"].metrics
     assert (metrics["answered"].value, metrics["flagged"].value) == (30 / 40, (10 + rare) / 40)
+    assert metrics["restarts"].value == 10
     assert list(failures(results)) == ["test_answers"] * status
 
 

@@ -150,7 +150,7 @@ def test_strict_workers_share_a_kept_baseline_and_fail_on_what_they_left_out(
     suite(folder=root / "results")
     options = ("--model", host_build.folder, "--baseline=results", "--strict", "-n", "1")
     output = finish(start_pytest(root, *options, plugins=["xdist.plugin"]), status=1)
-    assert "the baseline was not used for accuracy, " in output
+    assert "the baseline was not used for answered_error, accuracy, " in output
     assert "1 failed, 1 passed" in output
 
 

@@ -250,5 +250,5 @@ def test_in_a_browser_the_run_report_lists_a_broken_lab_and_runs_no_name(suite, 
         ["chromium", *flags, "--dump-dom", page], capture_output=True, text=True, timeout=300
     )
     rows = done.stdout.partition('id="results-table"')[2].partition("<footer")[0]
-    assert Page(rows).text.count("Error Broken lab") == 8
+    assert Page(rows).text.count("Error Broken lab") == 10
     assert ("id", "ran") not in Page(done.stdout).attributes
