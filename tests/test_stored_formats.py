@@ -90,5 +90,6 @@ def test_a_calibrated_project_builds_with_what_its_network_records(tmp_path):
     # The file records std = 2, and the prior that the rules state too.
     expected = softmax(np.load(project / "test.npz")["images"] / 2, axis=1)
     assert np.array(found) == pytest.approx(expected, abs=0.01)
-    assert calibrated_share(built.stack, read_samples(built.stack, project / "test.npz")) == 1
+    sketched = built.stack.project.calibration.data
+    assert calibrated_share(sketched, read_samples(built.stack, project / "test.npz")) == 1
     assert is_untouched(project / "fitted.lp")

@@ -42,7 +42,7 @@ class BeamStage(SequenceStage):
         return self.beam.lag
 
     @property
-    def restarts(self) -> bool:
+    def restarts(self) -> bool | None:
         return self.beam.restarts
 
     @property
@@ -107,5 +107,5 @@ def beam_stages(
         observed, queries = lead.query.observed(lead.circuit), [entry.query for entry in entries]
         keep = stream.keep or default_keep(lag)
         beam = lower_beam(relations, observed, queries, keep, lag)
-        beam = replace(beam, restarts=bool(stream.restart))
+        beam = replace(beam, restarts=stream.restart)
     yield BeamStage(name, tuple(entries), wiring, beam)

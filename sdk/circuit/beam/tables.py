@@ -57,8 +57,8 @@ class Beam:
     outcomes: tuple[Sought, ...]
     exclusive: tuple[tuple[int, int], ...]
     """The start and the end of each run of outcomes that is scaled to sum to 1."""
-    restarts: bool = False
-    """Whether it gives up on the rules when the evidence keeps contradicting them."""
+    restarts: bool | None = None
+    """As a filter's `restarts`."""
 
     @property
     def part_words(self) -> int:

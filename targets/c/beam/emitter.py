@@ -78,7 +78,7 @@ def emit_beam(beam: Beam, variables: int, name: str) -> Code:
         len(moves),
         variables,
     )
-    sizes += (int(beam.restarts),)
+    sizes += (int(bool(beam.restarts)),)
     values = {"name": name, "beam": beam, "tables": tables, "sizes": sizes}
     files = {f"{name}.{end}": render(__package__, f"beam.{end}.j2", **values) for end in "hc"}
     constants = {f"{name}_{key}": _BYTES[kind] * len(rows) for key, (kind, rows) in tables.items()}
