@@ -144,6 +144,8 @@ def _labels(trial: Trial, *metrics: str) -> NDArray[np.int64]:
         trial.skip("the model makes no prediction", *metrics)
     if bench.samples.labels is None or (bench.samples.labels < 0).all():
         reason = f"there are no labels in {bench.samples.source}; give labelled data with --data"
+        if bench.samples.truths is not None:
+            reason = "the labels are about the decision, and not about one network's class"
         trial.skip(reason, *metrics)
     return bench.samples.labels
 

@@ -57,8 +57,9 @@ def calibrate(
     if done.program:
         print(f"Fitted the rules to {done.samples:,} samples, and wrote {done.program}")
     for index, keys in enumerate(done.feeds or ()):
-        prior = ", ".join(f"{share:g}" for share in keys["prior"][:12])
-        print(f"Feed {index} has the weight {keys['weight']:g}, and the class prior {prior}")
+        prior = ", ".join(f"{share:g}" for share in keys.get("prior", ())[:12])
+        prior = prior and f", and the class prior {prior}"
+        print(f"Feed {index} has the weight {keys['weight']:g}{prior}")
     if done.threshold is not None:
         print(f"Set the threshold to {done.threshold:g} nats")
         print(f"It flags {done.false_alarms:.1%} of the good samples")

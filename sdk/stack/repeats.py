@@ -17,8 +17,7 @@ ITEM = "{item}"
 
 def with_repeats(project: Project) -> Project:
     """Make NAME0, NAME1, ... of a repeated network, and of each query that says `{item}`."""
-    counts = {name: own.repeat for name, own in project.networks.items() if own.repeat}
-    if not counts:
+    if not (counts := _counts(project)):
         return project
     networks: list[tuple[str, NetworkSection]] = []
     for name, section in project.networks.items():
@@ -43,6 +42,17 @@ def with_repeats(project: Project) -> Project:
         raise InputError(f"{project.path}: repeating gives more than {limits}, the limit")
     keys = {"feeds": feeds} if project.feeds else {}
     return project.with_keys(networks=dict(networks), queries=dict(queries), **keys)
+
+
+def feed_tables(written: Project, loaded: Project) -> list[int]:
+    """Return, for each feed of a loaded project, the number of the table that stands for it."""
+    counts = _counts(written)
+    tables = [at for at in range(len(written.feeds)) for _ in _feeds(written, at, counts)]
+    return tables or list(range(len(loaded.feeds)))
+
+
+def _counts(project: Project) -> dict[str, int]:
+    return {name: own.repeat for name, own in project.networks.items() if own.repeat}
 
 
 def _feeds(project: Project, index: int, counts: dict[str, int]) -> list[FeedSection]:

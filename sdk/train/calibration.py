@@ -139,10 +139,10 @@ def _calibrated(
     """Fit the stack, and bound its risk on the rows that the fit has not seen."""
     before = _as_it_stands(project, draft)
     if risk is None:
-        return harmless(fit_stack(draft, seen), before, seen), None
+        return harmless(fit_stack(project, draft, seen), before, seen), None
     answering.check_can_bound(draft, seen.samples, risk)
     if not _fits_confidences(draft):
-        chosen = harmless(fit_stack(draft, seen), before, seen)
+        chosen = harmless(fit_stack(project, draft, seen), before, seen)
         return chosen, answering.bound(chosen.stack, seen, None, risk)
     held = answering.held_out(draft, seen.samples)
     if held.all() or not answering.can_show(draft, seen.samples, held, risk):
@@ -154,7 +154,7 @@ def _calibrated(
         or calibrated_share(earlier, seen.samples) == 1
     ):
         draft = assemble(_uncalibrated(project, True), draft=True)
-    chosen = harmless(fit_stack(draft, fitting), before, fitting, may_keep=not has_seen)
+    chosen = harmless(fit_stack(project, draft, fitting), before, fitting, may_keep=not has_seen)
     return chosen, answering.bound(as_written(chosen, project), seen, held, risk)
 
 

@@ -63,43 +63,52 @@ def with_learned_shares(draft: Stack, fitted: Stack) -> list[FeedSection]:
     return _sections(fitted, feeds)
 
 
-def with_weights(stack: Stack, seen: Observed) -> list[FeedSection]:
-    """Choose what makes the labels likeliest under the answers that a device would give."""
+def with_weights(stack: Stack, seen: Observed, tables: list[int]) -> list[FeedSection]:
+    """Choose what makes the labels likeliest under the answers that a device would give.
+
+    Feeds with the same number in `tables` are the crops of one network, and get one weight.
+    """
     from scipy.optimize import minimize_scalar
 
     assert stack.wiring
-    name, samples, wiring = stack.corrector, seen.samples, stack.wiring
-    if name is None or samples.labels is None or not stack.queries[name].soft_feeds:
+    samples, wiring = seen.samples, stack.wiring
+    labelled = {n: v for n, v in seen.labels_of(stack).items() if stack.queries[n].soft_feeds}
+    if not labelled:
         return stack.project.feeds
-    labels, chosen = samples.labels, {(feed.table, feed.start): feed for feed in wiring.feeds}
-    rows = np.flatnonzero(labels >= 0)
+    chosen = {(feed.table, feed.start): feed for feed in wiring.feeds}
 
-    def loss(feed: Feed) -> float:
-        feeds = tuple((chosen | {(feed.table, 0): feed}).values())
+    def loss(group: list[Feed]) -> float:
+        feeds = tuple((chosen | {(feed.table, 0): feed for feed in group}).values())
         trial = stack.with_wiring(replace(wiring, feeds=feeds))
         answers = reference(trial, samples.records, seen.outputs, samples.starts).answers
-        right = np.asarray(answers[name].probabilities)[rows, labels[rows]]
+        right = [
+            np.asarray(answers[name].probabilities)[labels >= 0, labels[labels >= 0]]
+            for name, labels in labelled.items()
+        ]
         advance(1)
         # The last term keeps the weight at 1 where the labels hardly bear on it.
-        return float(-np.log(right + _LEAST).sum() + math.log(feed.weight) ** 2)
+        return float(-np.log(np.concatenate(right) + _LEAST).sum() + math.log(group[0].weight) ** 2)
 
-    def best(feed: Feed) -> Feed:
+    def best(group: list[Feed]) -> list[Feed]:
         found = minimize_scalar(
-            lambda log: loss(replace(feed, weight=math.exp(log))),
+            lambda log: loss([replace(feed, weight=math.exp(log)) for feed in group]),
             bounds=np.log(WEIGHTS),
             options={"xatol": 0.1},
         )
-        feed = replace(feed, weight=float(f"{math.exp(found.x):.2g}"))
-        if feed.prior is None:
-            return feed
+        group = [replace(feed, weight=float(f"{math.exp(found.x):.2g}")) for feed in group]
+        if len(group) > 1 or (feed := group[0]).prior is None:
+            return group
         shares = (np.array(feed.prior) ** power * 0.5 ** (1 - power) for power in PRIOR_POWERS)
         priors = (rounded(each / each.sum() if feed.exclusive else each) for each in shares)
-        return min((replace(feed, prior=prior) for prior in priors), key=loss)
+        return min(([replace(feed, prior=prior)] for prior in priors), key=loss)
 
-    with progress("Weighing the networks' evidence", 12 * len(chosen)) as advance:
-        for feed in _whole_feeds(stack):
-            chosen[feed.table, 0] = best(feed)
-    return _sections(stack, [chosen[feed.table, 0] for feed in _whole_feeds(stack)])
+    whole = _whole_feeds(stack)
+    numbers = sorted({tables[feed.table] for feed in whole})
+    with progress("Weighing the networks' evidence", 12 * len(numbers)) as advance:
+        for number in numbers:
+            group = best([feed for feed in whole if tables[feed.table] == number])
+            chosen |= {(feed.table, 0): feed for feed in group}
+    return _sections(stack, [chosen[feed.table, 0] for feed in whole])
 
 
 def _whole_feeds(stack: Stack) -> list[Feed]:

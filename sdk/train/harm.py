@@ -49,16 +49,26 @@ class Observed:
         truths = {name: states[rows] for name, states in self.truths.items()}
         return Observed(replace(samples, starts=starts, **arrays), self.outputs[rows], truths)
 
+    def labels_of(self, stack: Stack) -> dict[str, NDArray[np.int64]]:
+        """Return the labels by the posterior that they are about: the class, or a reading."""
+        samples, decision = self.samples, stack.decision
+        if stack.corrector and samples.labels is not None:
+            return {stack.corrector: samples.labels}
+        if decision and decision.part == "circuit" and samples.truths is not None:
+            return dict(zip(decision.labels, samples.truths.T, strict=True))
+        return {}
+
     def right_answers(self, stack: Stack) -> NDArray[np.bool_]:
         """Say of each label whether the rules' answer meets it. True values serve if none can."""
         samples, found = self.samples, [np.zeros(0, bool)]
-        labels = samples.labels if stack.corrector else None
-        if labels is None and not self.truths:
+        if not ((labelled := self.labels_of(stack)) or self.truths):
             return found[0]
         answers = reference(stack, samples.records, self.outputs, samples.starts).answers
-        if labels is not None:
-            given = np.asarray(answers[stack.corrector or ""].probabilities)
-            return np.asarray((given.argmax(axis=1) == labels) & given.any(axis=1))[labels >= 0]
+        for name, labels in labelled.items():
+            given = np.asarray(answers[name].probabilities)
+            found.append(((given.argmax(axis=1) == labels) & given.any(axis=1))[labels >= 0])
+        if labelled:
+            return np.concatenate(found)
         for name, entry in stack.queries.items():
             for at, (variable, state) in enumerate(entry.query.outcomes):
                 if (truth := self.truths.get(entry.circuit.variables[variable].name)) is not None:

@@ -13,6 +13,7 @@ from tinynesy.sdk.data.samples import Samples
 from tinynesy.sdk.stack.fitted import stamped
 from tinynesy.sdk.stack.loading import assemble
 from tinynesy.sdk.stack.project import FeedSection, Project
+from tinynesy.sdk.stack.repeats import feed_tables
 from tinynesy.sdk.stack.stack import Stack
 from tinynesy.sdk.support.errors import InputError, Notice
 from tinynesy.sdk.train.feed_weights import with_learned_shares, with_priors, with_weights
@@ -31,36 +32,34 @@ class Candidate:
     """None if the rules and the feeds stay as they are."""
 
 
-def _has_own_tables(project: Project) -> bool:
-    """The crops of a repeated network share a table, and a label is about one of them at most."""
-    return bool(project.symbolic_file) and not any(n.repeat for n in project.networks.values())
-
-
 def weighs_feeds(stack: Stack) -> bool:
-    return _has_own_tables(stack.project) and any(
-        entry.soft_feeds for entry in stack.queries.values()
-    )
+    return any(entry.soft_feeds for entry in stack.queries.values())
 
 
-def fit_stack(draft: Stack, seen: Observed) -> Candidate:
-    """Fit the rules, and how much each feed's evidence counts."""
-    over_time = draft.project.has_rules_over_time
+def fit_stack(project: Project, draft: Stack, seen: Observed) -> Candidate:
+    """Fit the rules, and how much each feed's evidence counts. `project` is as it was written."""
+    over_time, tables = draft.project.has_rules_over_time, feed_tables(project, draft.project)
     if not weighs_feeds(draft):
         return _refitted(draft, draft.project.feeds, seen)
-    feeds = with_priors(draft, seen)
-    candidate = _refitted(draft, feeds, seen)
+
+    def unshared(feeds: list[FeedSection]) -> list[FeedSection]:
+        """The crops of a repeated network share a table, so none can have a prior of its own."""
+        rows = zip(tables, feeds, draft.project.feeds, strict=True)
+        return [new if tables.count(table) == 1 else old for table, new, old in rows]
+
+    candidate = _refitted(draft, unshared(with_priors(draft, seen)), seen)
     if not over_time:
         if candidate.program:
-            shares = with_learned_shares(draft, candidate.stack)
+            shares = unshared(with_learned_shares(draft, candidate.stack))
             candidate = _if_no_worse(draft, candidate, shares, seen)
         if seen.samples.inputs_from_labels:
             return candidate  # Beside inputs that tell the label, the network seems worth nothing.
-        weights = with_weights(candidate.stack, seen)
+        weights = with_weights(candidate.stack, seen, tables)
         return _if_no_worse(draft, candidate, weights, seen, by_chance=True)
-    if seen.samples.labels is None:
+    if not seen.labels_of(candidate.stack):
         return candidate
     # The weights bear on what the rules learn from the steps that have no label.
-    return _refitted(draft, with_weights(candidate.stack, seen), seen)
+    return _refitted(draft, with_weights(candidate.stack, seen, tables), seen)
 
 
 def _if_no_worse(
@@ -140,10 +139,9 @@ def harmless(
 
 
 def feed_keys(stack: Stack, project: Project) -> list[dict[str, Any]]:
-    """Return each feed's weight and prior, unless calibration has no say in any of them."""
-    if not _has_own_tables(project):
+    """Return the weight and prior of each table, unless calibration has no say in any of them."""
+    if not stack.wiring:
         return []
-    assert stack.wiring
     sections = stack.project.feeds
     weighs = stack.project.has_rules_over_time and any(q.soft_feeds for q in stack.queries.values())
     if not (weighs or any(s.prior or s.weight for s in (*sections, *project.feeds))):
@@ -154,13 +152,18 @@ def feed_keys(stack: Stack, project: Project) -> list[dict[str, Any]]:
     for feed in stack.wiring.feeds:
         equal = [1 / len(feed.states) if feed.exclusive else 0.5] * len(feed.states)
         found[feed.table]["prior"] += feed.prior or rounded(np.array(equal))
-    return found
+    tables = feed_tables(project, stack.project)
+    for table, keys in zip(tables, found, strict=True):
+        if tables.count(table) > 1:
+            del keys["prior"]
+    return list(dict(zip(tables, found, strict=True)).values())
 
 
 def as_written(chosen: Candidate, project: Project) -> Stack:
     """Return the stack that the project will load, once its feeds' keys are written out."""
     if not (keys := feed_keys(chosen.stack, project)):
         return chosen.stack
-    sections = zip(chosen.stack.project.feeds, keys, strict=True)
-    edited = chosen.stack.project.with_keys(feeds=[s.model_copy(update=k) for s, k in sections])
+    loaded = chosen.stack.project
+    sections = zip(loaded.feeds, feed_tables(project, loaded), strict=True)
+    edited = loaded.with_keys(feeds=[own.model_copy(update=keys[at]) for own, at in sections])
     return _assembled(edited, chosen.program)

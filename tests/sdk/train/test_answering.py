@@ -87,9 +87,9 @@ def test_what_is_fitted_never_sees_the_sequences_that_set_the_threshold(gait, mo
     )
     assert calibrate(gait, data).feeds[0]["weight"] > 1
 
-    def watched(draft, seen):
+    def watched(project, draft, seen):
         fitted.append((draft.wiring.feeds[0].weight, seen.samples.starts))
-        return fit(draft, seen)
+        return fit(project, draft, seen)
 
     monkeypatch.setattr(calibration, "fit_stack", watched)
     bound = calibrate(gait, data, risk=0.1).bound

@@ -153,3 +153,33 @@ def test_calibration_knows_its_data_and_goes_stale_with_what_feeds_the_network(p
         load_stack(project)
     calibrate(project, project / "d.npz")
     assert load_stack(project).networks["n"].std == (1.5,)
+
+
+CROPS = """\
+program = "r.lp"
+[networks.n]
+file = "n.tflite"
+repeat = 2
+[[feeds]]
+variables = "c({item},{index})"
+[queries.c]
+kind = "posterior"
+outcomes = "c({item},*)"
+"""
+
+
+def test_crops_get_one_temperature_from_the_labels_of_a_reading_and_the_bound_is_of_that(project):
+    write_files(project, {"nesy.toml": CROPS, "r.lp": "1 { c(I,0..1) } 1 :- I = 0..1."})
+    rng = np.random.default_rng(0)
+    truth = rng.integers(0, 2, (3000, 2))
+    logits = rng.normal(2 * truth - 1, 0.8) * 2 / 0.8**2 / 3  # a third as sure as it should be
+    np.savez(project / "d.npz", images=np.stack([-logits, logits], axis=2) / 2, labels=truth)
+    done = calibrate(project, project / "d.npz", risk=0.1)
+    assert done.feeds == [{"weight": pytest.approx(3, rel=0.2)}]
+    assert [feed.weight for feed in load_stack(project).wiring.feeds] == [
+        done.feeds[0]["weight"]
+    ] * 2
+    results = run(build(project, "host", output=project / "out"), project / "d.npz")
+    answered = np.array([result["answered"] for result in results])
+    assert answered.mean() == pytest.approx(done.bound.answered, abs=0.02)
+    assert ((logits > 0) != truth).any(axis=1)[answered].mean() < 0.1
