@@ -57,7 +57,7 @@ def _counts(project: Project) -> dict[str, int]:
 
 def _feeds(project: Project, index: int, counts: dict[str, int]) -> list[FeedSection]:
     section = project.feeds[index]
-    name = section.network or (next(iter(counts)) if len(project.networks) == 1 else None)
+    name = section.network or (next(iter(project.networks)) if len(project.networks) == 1 else None)
     if name not in counts:
         return [section]
     if not all(ITEM in pattern for pattern in section.variables):
