@@ -46,7 +46,7 @@ def measure(trial: Trial) -> None:
 
     by_rules = stack.decision.part == "circuit"
     curves = [_curve("With the rules" if by_rules else "The network", units)]
-    for metric, name, network, other in _alternatives(trial, share):
+    for metric, name, network, other in _alternatives(trial, units, share):
         curves.append(_curve(name, other))
         if deployed:
             facts = provenance(trial, network)
@@ -55,10 +55,12 @@ def measure(trial: Trial) -> None:
     trial.details["trust"] = Trust(curves=curves, deployed=deployed, bins=list(_bins(units)))
 
 
-def _alternatives(trial: Trial, share: float) -> Iterator[tuple[str, str, str, Units]]:
+def _alternatives(
+    trial: Trial, units: Units, share: float
+) -> Iterator[tuple[str, str, str, Units]]:
     """Yield the metric, the name, the network and the decisions of each way without the rules."""
     stack, samples, outputs = trial.bench.build.stack, trial.bench.samples, trial.answers().outputs
-    if (alone := network_units(stack, samples, outputs)) is None:
+    if (alone := network_units(stack, samples, outputs, units)) is None:
         return
     assert stack.decision
     query = next(iter(stack.decision.labels))
@@ -81,9 +83,10 @@ def _alternatives(trial: Trial, share: float) -> Iterator[tuple[str, str, str, U
         return replace(alone, confidence=means.max(axis=1).astype(np.float32), right=right)
 
     # The window is chosen on the test data itself, which favours the average over the rules.
-    window = min(WINDOWS, key=lambda window: _error_at(averaged(window), share or 1))
+    tried = ((window, averaged(window)) for window in WINDOWS)
+    window, best = min(tried, key=lambda each: _error_at(each[1], share or 1))
     name = f"Moving average of {window} steps"
-    yield "answered_error.average", name, feed.network, averaged(window)
+    yield "answered_error.average", name, feed.network, best
 
 
 def moving_average(scores: NDArray[np.float64], window: int, ahead: int) -> NDArray[np.float64]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sized
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -31,6 +32,11 @@ class Units:
     """Its rows are from `start` up to this."""
 
 
+def is_grouped(stack: Stack, starts: Sized) -> bool:
+    """Return whether sequences, and not samples, are what is taken to be independent."""
+    return stack.has_state or len(starts) > 1
+
+
 def decided_units(stack: Stack, samples: Samples, outputs: Records) -> Units:
     """The outputs have each late answer in its own row. A code that is cut short has no answer."""
     assert stack.decision
@@ -40,7 +46,7 @@ def decided_units(stack: Stack, samples: Samples, outputs: Records) -> Units:
     ends[starts - 1] = True
     stop = np.flatnonzero(ends) + 1
     start, last = np.append(0, stop)[:-1], stored[stop - 1]
-    grouped = stack.has_state or len(starts) > 1
+    grouped = is_grouped(stack, starts)
     sequence = starts.searchsorted(start, "right") - 1 if grouped else np.arange(len(start))
     rows = np.maximum(stop[:, None] + np.arange(-stack.decision.steps, 0), 0)
     matches = np.zeros(len(stop), bool)
@@ -51,8 +57,8 @@ def decided_units(stack: Stack, samples: Samples, outputs: Records) -> Units:
     return Units(last["confidence"], last["answered"] != 0, right, sequence, start, stop)
 
 
-def network_units(stack: Stack, samples: Samples, outputs: Records) -> Units | None:
-    """Return the same units as the networks alone decide them, with no threshold.
+def network_units(stack: Stack, samples: Samples, outputs: Records, units: Units) -> Units | None:
+    """Return the device's `units` as the networks alone decide them, with no threshold.
 
     There are none if no rules take part, or if they decide something that no network reads.
     """
@@ -67,7 +73,6 @@ def network_units(stack: Stack, samples: Samples, outputs: Records) -> Units | N
         order = np.array([entry.query.outcomes.index(outcome) for outcome in feed.outcomes])
         values.append(order[scores.argmax(axis=1)])
         confidence *= scores.max(axis=1)
-    units = decided_units(stack, samples, outputs)
     matches = np.zeros(len(outputs), bool)
     if samples.truths is not None:
         matches = (np.column_stack(values) == samples.truths[: len(outputs)]).all(axis=1)

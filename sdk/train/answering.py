@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from tinynesy.sdk.build.decided import decided_units
+from tinynesy.sdk.build.decided import decided_units, is_grouped
 from tinynesy.sdk.build.deployment import deploy
 from tinynesy.sdk.build.options import BuildOptions
 from tinynesy.sdk.data.samples import Samples
@@ -61,7 +61,7 @@ def held_out(stack: Stack, samples: Samples) -> NDArray[np.bool_]:
     """Mark the rows that are kept from fitting: two in three labelled samples or sequences."""
     assert samples.truths is not None
     units = np.arange(len(samples.records))
-    if _is_grouped(stack, samples):
+    if is_grouped(stack, samples.starts):
         units = np.searchsorted(samples.starts, units, "right")
     labelled = np.unique(units[(samples.truths >= 0).all(axis=1)])
     shuffled = np.random.default_rng(0).permutation(labelled)
@@ -70,7 +70,7 @@ def held_out(stack: Stack, samples: Samples) -> NDArray[np.bool_]:
 
 def can_show(stack: Stack, samples: Samples, held: NDArray[np.bool_], risk: float) -> bool:
     """Return whether these rows would be enough for a model that makes no mistake."""
-    firsts = held[list(samples.starts)] if _is_grouped(stack, samples) else held
+    firsts = held[list(samples.starts)] if is_grouped(stack, samples.starts) else held
     return int(firsts.sum()) >= fewest_units(risk)
 
 
@@ -122,11 +122,7 @@ def _judged(stack: Stack, seen: Observed, held: NDArray[np.bool_] | None) -> Jud
 
 
 def _counted(stack: Stack, samples: Samples) -> str:
-    return "sequences" if _is_grouped(stack, samples) else "samples"
-
-
-def _is_grouped(stack: Stack, samples: Samples) -> bool:
-    return stack.has_state or len(samples.starts) > 1
+    return "sequences" if is_grouped(stack, samples.starts) else "samples"
 
 
 def _device_outputs(stack: Stack, seen: Observed) -> Records:

@@ -93,7 +93,7 @@ def check_triples(found, logits, labels, valid, broken, threshold):
     assert (values == TRIPLES[exact.argmax(axis=1)])[units.answered].all()
     assert (units.right == (values == labels).all(axis=1))[units.answered].all()
     assert not units.right[~valid[labels @ [9, 3, 1]]].any()
-    alone = network_units(*found)
+    alone = network_units(*found, units)
     assert alone.confidence == pytest.approx(weights.max(axis=1), abs=0.02)
     assert np.mean(alone.right == (logits.argmax(axis=2) == labels).all(axis=1)) > 0.95
     return units
